@@ -1,0 +1,54 @@
+package checks
+
+import "rdma-preflight/host"
+
+// A Port is a port that counts, with the most that it can carry.
+type Port struct {
+	Device      string  `json:"device"`
+	Port        int     `json:"port"`
+	RateGbps    float64 `json:"rate_gbps"`    // 0 if unknown
+	CeilingGbps float64 `json:"ceiling_gbps"` // 0 if unknown
+	LimitedBy   string  `json:"limited_by"`   // a hop's address, or ByPort
+	NUMANode    int     `json:"numa_node"`    // -1 if unknown
+	GIDIndex    int     `json:"gid_index"`    // the best one to use; -1 if there is none
+
+	Product   string         `json:"product,omitempty"`
+	Fabric    Fabric         `json:"fabric"`
+	Software  bool           `json:"software,omitempty"`
+	State     host.PortState `json:"state,omitempty"`
+	Interface string         `json:"interface,omitempty"` // the one that holds the GID
+	Wires     []string       `json:"wires,omitempty"`     // the physical interfaces below it
+	PCI       string         `json:"pci,omitempty"`
+	NearCPUs  host.CPUSet    `json:"near_cpus,omitzero"`
+	DataGbps  float64        `json:"data_gbps"`      // RateGbps less the wire's encoding
+	Path      []Hop          `json:"path,omitempty"` // from the root port down to the adapter
+
+	MTU          int `json:"rdma_mtu,omitempty"`      // on RoCE
+	TrafficClass int `json:"traffic_class,omitempty"` // that reaches a lossless priority; 0 without PFC
+}
+
+// ByPort is LimitedBy where the wire, and no PCIe hop, sets the ceiling.
+const ByPort = "port"
+
+// Fabric is the kind of network that a port joins.
+type Fabric string
+
+// The fabrics.
+const (
+	InfiniBand  Fabric = "InfiniBand"
+	RoCE        Fabric = "RoCE"
+	IWARP       Fabric = "iWARP"
+	OmniPath    Fabric = "Omni-Path"
+	EFA         Fabric = "EFA"
+	OtherFabric Fabric = "unknown"
+)
+
+// A Hop is one PCIe link, named by its lower end.
+type Hop struct {
+	Address    string    `json:"address"`
+	Upper      string    `json:"upper,omitempty"`
+	Link       host.Link `json:"link,omitzero"`     // zero if unknown
+	Possible   host.Link `json:"possible,omitzero"` // the best that both ends support
+	Gbps       float64   `json:"gbps"`              // after encoding
+	UsableGbps float64   `json:"usable_gbps"`       // after packet overhead too
+}

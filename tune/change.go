@@ -1,0 +1,78 @@
+// Package tune applies changes to the running host and takes them back. The
+// old value of each setting is on disk before the new one is written.
+package tune
+
+// Class says how much a change risks, and so which flag allows it.
+type Class string
+
+// The classes of change.
+const (
+	Safe    Class = "safe"    // local; interrupts no traffic
+	Network Class = "network" // may bounce the link, or must match the switch
+	PCI     Class = "pci"     // writes PCI configuration space
+)
+
+// Result says what became of a change.
+type Result string
+
+// The results of a change.
+const (
+	Planned Result = "planned"
+	Applied Result = "applied"
+	Held    Result = "held"
+	Failed  Result = "failed"
+	Undone  Result = "undone"
+)
+
+// A Change sets one setting to one value. Make one with a function of this
+// package, such as [Sysctl] or [MTU].
+type Change struct {
+	Check   string `json:"check"`
+	Setting string `json:"setting"` // its name for people
+	From    string `json:"from"`
+	To      string `json:"to"`
+	Result  Result `json:"result"`
+	Reason  string `json:"reason,omitempty"` // why it was held, failed or undone
+
+	Class     Class  `json:"class"`
+	Group     string `json:"group,omitempty"` // changes with one group are applied whole or not at all
+	DropsLink bool   `json:"may_drop_link,omitempty"`
+	Warning   string `json:"warning,omitempty"` // what the operator must know if it is applied
+	Target    Target `json:"target"`
+}
+
+// Kind is the mechanism by which a setting is read and written.
+type Kind string
+
+// A Target locates a setting for the engine.
+type Target struct {
+	Kind      Kind   `json:"kind"`
+	Path      string `json:"path,omitempty"`
+	Interface string `json:"interface,omitempty"`
+	Device    string `json:"device,omitempty"` // an RDMA device or a PCI address
+	Port      int    `json:"port,omitempty"`
+	Selector  int    `json:"selector,omitempty"`
+	Protocol  int    `json:"protocol,omitempty"`
+}
+
+// Hold returns the change, marked as one that must not be applied.
+func (c Change) Hold(reason string) Change {
+	c.Result, c.Reason = Held, reason
+	return c
+}
+
+// On returns the change, marked as one that affects an interface's traffic.
+func (c Change) On(iface string) Change {
+	c.Class, c.Target.Interface = Network, iface
+	return c
+}
+
+// Together returns the changes as one group, to be applied in this order.
+func Together(group string, changes ...Change) []Change {
+	grouped := make([]Change, len(changes))
+	for i, c := range changes {
+		c.Group = group
+		grouped[i] = c
+	}
+	return grouped
+}
