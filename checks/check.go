@@ -4,8 +4,10 @@ package checks
 
 import (
 	"slices"
+	"strings"
 
 	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
 	"rdma-preflight/tune"
 )
 
@@ -13,7 +15,8 @@ import (
 type Check struct {
 	ID string // family.name, such as "cpu.governor"
 
-	// Doc says why the check matters. Its first sentence is its title.
+	// Doc says why the check matters. Its first sentence is its title, and the
+	// rest of its first paragraph goes into each finding that warns or fails.
 	Doc string
 	// Reads, Expects and Changes complete the help that explain prints.
 	Reads, Expects, Changes string
@@ -24,6 +27,21 @@ type Check struct {
 
 	// Run returns one finding for each cause, or one that passes or skips.
 	Run func(h *host.Facts, p *Profile) []Finding
+}
+
+// Title returns the first sentence of the check's Doc.
+func (c Check) Title() string {
+	title, _, _ := strings.Cut(c.Doc, ". ")
+	return strings.TrimSuffix(title, ".")
+}
+
+// why returns the rest of the Doc's first paragraph.
+func (c Check) why() string {
+	paragraph, _, _ := strings.Cut(c.Doc, "\n\n")
+	if _, rest, ok := strings.Cut(paragraph, ". "); ok {
+		return rest
+	}
+	return paragraph
 }
 
 // Status is the outcome of a check for one subject.
@@ -38,11 +56,14 @@ const (
 	Skip    Status = "skip" // does not apply
 )
 
+var statuses = []Status{Fail, Warn, Unknown, Pass, Skip}
+
 // Compare orders statuses worst first.
 func (s Status) Compare(t Status) int {
-	order := []Status{Fail, Warn, Unknown, Pass, Skip}
-	return slices.Index(order, s) - slices.Index(order, t)
+	return slices.Index(statuses, s) - slices.Index(statuses, t)
 }
+
+func (s Status) wrong() bool { return s == Fail || s == Warn }
 
 // A Finding is what a check says about one subject.
 type Finding struct {
@@ -57,4 +78,16 @@ type Finding struct {
 	Waived   string `json:"waived,omitempty"` // the profile's reason and last day; the status is then Skip
 
 	Changes []tune.Change `json:"fix,omitempty"`
+}
+
+// ParseStatus returns the one of the valid statuses that word spells.
+func ParseStatus(word string, valid ...Status) (Status, error) {
+	if slices.Contains(valid, Status(word)) {
+		return Status(word), nil
+	}
+	var words []string
+	for _, s := range valid {
+		words = append(words, string(s))
+	}
+	return "", plain.NotOneOf("status", word, words)
 }

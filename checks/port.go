@@ -27,6 +27,9 @@ type Port struct {
 	TrafficClass int `json:"traffic_class,omitempty"` // that reaches a lossless priority; 0 without PFC
 }
 
+// Usable reports whether the port is active, or may be for all that is known.
+func (p Port) Usable() bool { return p.State == host.PortActive || p.State == "" }
+
 // ByPort is LimitedBy where the wire, and no PCIe hop, sets the ceiling.
 const ByPort = "port"
 

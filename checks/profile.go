@@ -1,9 +1,108 @@
 package checks
 
-// A Profile says what to expect of a host.
-type Profile struct {
-	Name string `json:"name"`
+import (
+	"slices"
+	"strings"
 
-	// MinGbps is the least bandwidth that a probe must reach; 0 for no floor.
-	MinGbps float64 `json:"min_gbps,omitempty"`
+	"rdma-preflight/host"
+)
+
+// A Profile says what to expect of a host. It is flat: what it extends has
+// been merged into it. Get one from [LoadProfile].
+type Profile struct {
+	Name    string   `json:"name"`
+	Off     []string `json:"off,omitempty"`     // the ids of the checks that do not run
+	Devices []string `json:"devices,omitempty"` // the ports that count, as NAME[:PORT]
+
+	Ports       int               `json:"ports,omitempty"`         // how many must be active
+	MinRateGbps float64           `json:"min_rate_gbps,omitempty"` // of each port
+	MinGbps     float64           `json:"min_gbps,omitempty"`      // that a probe must reach
+	MinFirmware map[string]string `json:"min_firmware,omitempty"`  // by board id, product or AnyBoard
+	MinDriver   string            `json:"min_driver,omitempty"`
+	MinOFED     string            `json:"min_ofed,omitempty"`
+	MinKernel   string            `json:"min_kernel,omitempty"`
+
+	Governor  string             `json:"governor,omitempty"`
+	HugePages int                `json:"huge_pages,omitempty"` // of 2 MiB, over all the adapters' nodes
+	Buffers   map[string][]int64 `json:"buffers,omitempty"`    // the least values of sysctls
+
+	PFC      host.Fact[host.Priorities] `json:"pfc,omitzero"`        // absent: any priority will do
+	DSCP     int                        `json:"dscp,omitempty"`      // that marks lossless traffic
+	TCPPorts []int                      `json:"tcp_ports,omitempty"` // to map to the lossless priority
+	ETSShare int                        `json:"ets_share,omitempty"` // percent, for that priority alone
+
+	Severity map[string]Status `json:"severity,omitempty"` // by check id
+	Waivers  []Waiver          `json:"waivers,omitempty"`
+	Settings []Setting         `json:"settings,omitempty"`
+
+	Selection Selection `json:"selection,omitzero"`
+}
+
+// AnyBoard is the key in MinFirmware for boards that have no key of their own.
+const AnyBoard = "*"
+
+// A Selection narrows a profile for one run, as flags do.
+type Selection struct {
+	Devices []string `json:"devices,omitempty"` // in place of the profile's
+	Only    []string `json:"only,omitempty"`    // check ids or families
+	Skip    []string `json:"skip,omitempty"`
+}
+
+// A Waiver accepts a warning or a failure for a while.
+type Waiver struct {
+	Check   string `json:"check"`
+	Subject string `json:"subject,omitempty"` // empty for all of the check's subjects
+	Reason  string `json:"reason"`
+	Until   string `json:"until"` // its last day in UTC, as 2006-01-02
+}
+
+// A Setting is a check written in a profile: a file or a sysctl, and the
+// value that it should hold.
+type Setting struct {
+	ID       string `json:"id"`
+	File     string `json:"file,omitempty"`
+	Sysctl   string `json:"sysctl,omitempty"`
+	Equals   string `json:"equals,omitempty"`
+	AtLeast  *int64 `json:"at_least,omitempty"`
+	Fix      bool   `json:"fix,omitempty"`
+	Severity Status `json:"severity"`
+	Why      string `json:"why,omitempty"`
+}
+
+// devices returns the names that choose the ports that count.
+func (p *Profile) devices() []string {
+	if len(p.Selection.Devices) > 0 {
+		return p.Selection.Devices
+	}
+	return p.Devices
+}
+
+// selects reports whether name is this check's id or its family.
+func selects(name, id string) bool {
+	return name == id || strings.HasPrefix(id, name+".")
+}
+
+func anySelects(names []string, id string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return selects(name, id) })
+}
+
+// whyOff says why a check does not run; it is empty if it does.
+func (p *Profile) whyOff(id string, all []Check) string {
+	only := p.Selection.Only
+	switch {
+	case anySelects(p.Selection.Skip, id):
+		return "left out by --skip"
+	case len(only) > 0 && !anySelects(only, id):
+		return "left out by --only"
+	case !slices.Contains(p.Off, id):
+		return ""
+	}
+	// "--only gpu" under a profile without GPU checks must not pass by judging nothing.
+	for _, name := range only {
+		runs := func(c Check) bool { return selects(name, c.ID) && !slices.Contains(p.Off, c.ID) }
+		if selects(name, id) && !slices.ContainsFunc(all, runs) {
+			return ""
+		}
+	}
+	return "not in the " + p.Name + " profile"
 }

@@ -1,0 +1,147 @@
+package checks
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
+)
+
+// Judge runs the checks, and those that the profile adds, on the facts. Each
+// check has at least one finding: one that does not run is skipped.
+func Judge(h *host.Facts, p *Profile, list []Check) []Finding {
+	list = p.With(list)
+	noPort := !slices.ContainsFunc(Ports(h, p), Port.Usable)
+	var all []Finding
+	for _, c := range list {
+		// No flag, waiver or severity may hide why a host has no port to use.
+		forced := noPort && (c.ID == "rdma.device" || c.ID == "port.state")
+		findings := skip(p.whyOff(c.ID, list))
+		if forced || findings[0].Summary == "" {
+			findings = run(c, h, p)
+		}
+		for _, f := range findings {
+			f = complete(f, c)
+			if !forced {
+				f = p.weigh(f, h.Time)
+			}
+			all = append(all, f)
+		}
+	}
+	return all
+}
+
+// With returns the list followed by the checks that the profile adds.
+func (p *Profile) With(list []Check) []Check {
+	list = slices.Clone(list)
+	for _, s := range p.Settings {
+		list = append(list, s.check())
+	}
+	return list
+}
+
+// run keeps one faulty check from costing the verdict of all the others. Its
+// own finding fails, since nobody knows what it would have said.
+func run(c Check, h *host.Facts, p *Profile) (findings []Finding) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			findings = []Finding{{
+				Status: Fail, Summary: fmt.Sprint("the check crashed: ", cause),
+				Observed: "a crash", Expected: "a finding",
+				Advice: "Send the JSON report to the check's author; --skip " + c.ID + " leaves it out.",
+			}}
+		}
+	}()
+	if findings = c.Run(h, p); len(findings) == 0 {
+		return skip("does not apply to this host")
+	}
+	return findings
+}
+
+// complete fills in what follows from the check.
+func complete(f Finding, c Check) Finding {
+	f.Check = c.ID
+	if f.Subject == "" {
+		f.Subject = "host"
+	}
+	if !slices.Contains(statuses, f.Status) {
+		f.Status, f.Summary = Fail, fmt.Sprintf("the check gave the status %q: %s", f.Status, f.Summary)
+	}
+	if f.Why == "" && f.Status.wrong() {
+		f.Why = c.why()
+	}
+	f.Changes = slices.Clone(f.Changes)
+	for i := range f.Changes {
+		f.Changes[i].Check = c.ID
+	}
+	return f
+}
+
+// weigh applies the profile's severities and waivers.
+func (p *Profile) weigh(f Finding, now time.Time) Finding {
+	if severity, ok := p.Severity[f.Check]; ok && f.Status.wrong() {
+		f.Status = severity
+	}
+	if !f.Status.wrong() && f.Status != Unknown {
+		return f
+	}
+	expired := ""
+	for _, w := range p.Waivers {
+		switch {
+		case !w.covers(f):
+		case now.UTC().Format(time.DateOnly) > w.Until:
+			expired = " (its waiver ended on " + w.Until + ")"
+		default:
+			f.Status, f.Changes, f.Waived = Skip, nil, w.Reason+", until "+w.Until
+			return f
+		}
+	}
+	f.Summary += expired
+	return f
+}
+
+// covers lets a device's name stand for its ports.
+func (w Waiver) covers(f Finding) bool {
+	return selects(w.Check, f.Check) &&
+		(w.Subject == "" || w.Subject == f.Subject || strings.HasPrefix(f.Subject, w.Subject+":"))
+}
+
+// Validate says what is wrong with a list of checks: a malformed or repeated
+// id, or nothing to run.
+func Validate(list []Check) error {
+	validID := regexp.MustCompile(`^[a-z][a-z0-9_-]*(\.[a-z0-9_-]+)+$`)
+	seen := map[string]bool{}
+	for _, c := range list {
+		switch {
+		case !validID.MatchString(c.ID):
+			return fmt.Errorf("check id %.60q is not of the form family.name, in lower case", c.ID)
+		case seen[c.ID]:
+			return fmt.Errorf("there are two checks with the id %q", c.ID)
+		case c.Run == nil:
+			return fmt.Errorf("check %s has no Run function", c.ID)
+		}
+		seen[c.ID] = true
+	}
+	return nil
+}
+
+// Select returns the checks that an id or a family names.
+func Select(list []Check, name string) ([]Check, error) {
+	var chosen []Check
+	var valid []string
+	for _, c := range list {
+		if selects(name, c.ID) {
+			chosen = append(chosen, c)
+		}
+		family, _, _ := strings.Cut(c.ID, ".")
+		valid = append(valid, c.ID, family)
+	}
+	if len(chosen) == 0 {
+		return nil, plain.NotOneOf("check", name, valid)
+	}
+	return chosen, nil
+}

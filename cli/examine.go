@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"rdma-preflight/checks"
+	"rdma-preflight/host"
+	"rdma-preflight/report"
+)
+
+// examine reads the host, or what stands in for it, and judges it.
+func (a *app) examine(ctx context.Context) (*report.Report, error) {
+	if a.from != "" {
+		return a.replay()
+	}
+	profile, err := a.loadProfile()
+	if err != nil {
+		return nil, err
+	}
+	r := a.newReport("check")
+	r.Profile = profile
+	if err := a.reread(ctx, r); err != nil {
+		return nil, a.giveUp(r, err)
+	}
+	return r, a.validateDevices(r.Facts)
+}
+
+// newReport returns a report with nothing judged yet.
+func (a *app) newReport(command string) *report.Report {
+	name, _ := os.Hostname()
+	return &report.Report{
+		Schema: report.Schema, Host: name, Time: time.Now().UTC().Truncate(time.Second),
+		Version: programVersion(), Command: command, FailOn: a.failOn, Notes: a.notes,
+	}
+}
+
+// reread replaces the report's facts and findings with those of the host as it now stands.
+func (a *app) reread(ctx context.Context, r *report.Report) error {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	want := host.Options{Root: a.root}
+	for _, c := range r.Profile.With(a.checks) {
+		want.Files, want.Sysctls = append(want.Files, c.Files...), append(want.Sysctls, c.Sysctls...)
+	}
+	want.Sysctls = slices.AppendSeq(want.Sysctls, maps.Keys(r.Profile.Buffers))
+	facts, err := host.Read(ctx, want)
+	if err != nil {
+		return err
+	}
+	r.Facts, r.Host = facts, facts.Hostname
+	a.rejudge(r)
+	return nil
+}
+
+// giveUp ends a run whose host could not be read. When time ran out there is
+// still a report, so that a file from an earlier run does not go on saying "ready".
+func (a *app) giveUp(r *report.Report, err error) error {
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return inputError{err}
+	}
+	a.say("%v (--timeout %v)", err, a.timeout)
+	r.Unfinished = append(r.Unfinished, err.Error())
+	return a.emit(r)
+}
+
+// rejudge brings the report's ports, findings and verdict up to date with its facts.
+func (a *app) rejudge(r *report.Report) {
+	r.Ports = checks.Ports(r.Facts, r.Profile)
+	r.Findings = checks.Judge(r.Facts, r.Profile, a.checks)
+	r.Decide()
+}
+
+func (a *app) loadProfile() (*checks.Profile, error) {
+	profile, err := checks.LoadProfile(cmp.Or(a.profile, "benchmark"), a.checks)
+	if err != nil {
+		return nil, inputError{err}
+	}
+	return profile, a.narrow(profile)
+}
+
+// narrow applies -d, --only and --skip.
+func (a *app) narrow(p *checks.Profile) error {
+	for _, name := range slices.Concat(a.selection.Only, a.selection.Skip) {
+		if _, err := checks.Select(p.With(a.checks), name); err != nil {
+			return inputError{err}
+		}
+	}
+	if len(a.selection.Devices) > 0 {
+		p.Selection.Devices = a.selection.Devices
+	}
+	if len(a.selection.Only)+len(a.selection.Skip) > 0 {
+		p.Selection.Only, p.Selection.Skip = a.selection.Only, a.selection.Skip
+	}
+	return nil
+}
+
+func (a *app) validateDevices(facts *host.Facts) error {
+	if err := checks.ValidateDevices(facts, a.selection.Devices); err != nil {
+		return inputError{err}
+	}
+	return nil
+}
