@@ -1,0 +1,150 @@
+package dcb
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	headerSize = 4
+	pfcSize    = 136 // the settings, then sixteen counters
+)
+
+// The attributes of a message.
+const (
+	attrName = 1
+	attrIEEE = 13
+	attrDCBX = 14
+)
+
+// The attributes inside attrIEEE, and the one inside attrAppTable.
+const (
+	attrETS      = 1
+	attrPFC      = 2
+	attrAppTable = 3
+	attrPeerPFC  = 5
+
+	attrApp = 1
+)
+
+var errMalformed = errors.New("malformed reply")
+
+// eachAttribute visits a run of netlink attributes. The netlink library's own
+// parser panics when the last one lacks its padding.
+func eachAttribute(data []byte, visit func(kind uint16, value []byte) error) error {
+	for len(data) > 0 {
+		if len(data) < unix.NLA_HDRLEN {
+			return errMalformed
+		}
+		size := int(binary.NativeEndian.Uint16(data))
+		if size < unix.NLA_HDRLEN || size > len(data) {
+			return errMalformed
+		}
+		kind := binary.NativeEndian.Uint16(data[2:]) &^ (unix.NLA_F_NESTED | unix.NLA_F_NET_BYTEORDER)
+		if err := visit(kind, data[unix.NLA_HDRLEN:size]); err != nil {
+			return err
+		}
+		padded := (size + unix.NLA_ALIGNTO - 1) &^ (unix.NLA_ALIGNTO - 1)
+		data = data[min(padded, len(data)):]
+	}
+	return nil
+}
+
+func eachInReply(reply []byte, visit func(kind uint16, value []byte) error) error {
+	if len(reply) < headerSize {
+		return errMalformed
+	}
+	return eachAttribute(reply[headerSize:], visit)
+}
+
+func parseConfig(reply []byte) (Config, error) {
+	var c Config
+	err := eachInReply(reply, func(kind uint16, value []byte) (err error) {
+		switch kind {
+		case attrDCBX:
+			c.Mode, err = decode[uint8](value)
+		case attrIEEE:
+			err = eachAttribute(value, c.parseSetting)
+		}
+		return err
+	})
+	if err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+func (c *Config) parseSetting(kind uint16, value []byte) (err error) {
+	switch kind {
+	case attrETS:
+		c.ETS, err = decode[ETS](value)
+	case attrPFC:
+		c.PFC, err = decodePFC(value)
+	case attrPeerPFC:
+		c.PeerPFC, err = decodePFC(value)
+	case attrAppTable:
+		err = eachAttribute(value, c.parseApp)
+	}
+	return err
+}
+
+func (c *Config) parseApp(kind uint16, value []byte) error {
+	if kind != attrApp {
+		return nil
+	}
+	app, err := decode[App](value)
+	if err == nil {
+		c.Apps = append(c.Apps, *app)
+	}
+	return err
+}
+
+// parseStatus finds a driver's refusal, which comes inside a successful reply
+// as a negative errno. A positive status is no refusal: ice uses 1 and 2 to say
+// that it needed no reset.
+func parseStatus(reply []byte) error {
+	var status *int8
+	err := eachInReply(reply, func(kind uint16, value []byte) (err error) {
+		if kind == attrIEEE {
+			status, err = decode[int8](value)
+		}
+		return err
+	})
+	switch {
+	case err != nil || status == nil:
+		return errMalformed
+	case *status < 0:
+		return fmt.Errorf("the driver refused: %w", unix.Errno(-int(*status)))
+	}
+	return nil
+}
+
+func decode[T uint8 | int8 | ETS | App](data []byte) (*T, error) {
+	value := new(T)
+	if _, err := binary.Decode(data, binary.NativeEndian, value); err != nil {
+		return nil, errMalformed
+	}
+	return value, nil
+}
+
+func encode[T ETS | App](value T) []byte {
+	data, _ := binary.Append(nil, binary.NativeEndian, value) // fails only for a type of no fixed size
+	return data
+}
+
+func decodePFC(data []byte) (*PFC, error) {
+	if len(data) < 6 {
+		return nil, errMalformed
+	}
+	return &PFC{Classes: data[0], Enabled: data[1], MACsecBypass: data[2], Delay: binary.NativeEndian.Uint16(data[4:])}, nil
+}
+
+func encodePFC(pfc PFC) []byte {
+	data := make([]byte, pfcSize)
+	data[0], data[1], data[2] = pfc.Classes, pfc.Enabled, pfc.MACsecBypass
+	binary.NativeEndian.PutUint16(data[4:], pfc.Delay)
+	return data
+}
