@@ -20,11 +20,19 @@ const (
 	kindToS         Kind = "tos"
 	kindReadRequest Kind = "max-read-request"
 	kindACS         Kind = "acs-redirect"
+	kindToSFolder   Kind = "tos-folder"
+	kindUnit        Kind = "systemd-unit"
 )
 
-// File writes a value to a file under /sys or /proc/sys.
+// File writes a value to a file under /sys or /proc/sys. The change is safe,
+// unless the file is one that resets an interface.
 func File(path, from, to string) Change {
-	return Change{Setting: path, From: from, To: to, Class: Safe, Target: Target{Kind: kindFile, Path: path}}
+	c := Change{Setting: path, From: from, To: to, Class: Safe, Target: Target{Kind: kindFile, Path: path}}
+	if iface := interfaceResetBy(path); iface != "" {
+		c = c.On(iface)
+		c.DropsLink = true
+	}
+	return c
 }
 
 // Sysctl sets a kernel parameter.
@@ -37,19 +45,19 @@ func Sysctl(name, from, to string) Change {
 // IRQAffinity moves an interrupt.
 func IRQAffinity(irq int, from, to host.CPUSet) Change {
 	c := File(fmt.Sprintf("/proc/irq/%d/smp_affinity_list", irq), from.String(), to.String())
-	c.Target.Kind = kindIRQ
+	c.Setting, c.Target.Kind = fmt.Sprintf("CPUs of interrupt %d", irq), kindIRQ
 	return c
 }
 
 // HugePages sets the number of 2 MiB pages on a NUMA node, or with node -1 on
 // a host that has no nodes.
 func HugePages(node, from, to int) Change {
-	folder := "/sys/kernel/mm"
+	name, folder := "huge pages", "/sys/kernel/mm"
 	if node >= 0 {
-		folder = fmt.Sprintf("/sys/devices/system/node/node%d", node)
+		name, folder = fmt.Sprint("huge pages on node ", node), fmt.Sprint("/sys/devices/system/node/node", node)
 	}
 	c := File(folder+"/hugepages/hugepages-2048kB/nr_hugepages", strconv.Itoa(from), strconv.Itoa(to))
-	c.Target.Kind = kindHugePages
+	c.Setting, c.Target.Kind = name, kindHugePages
 	return c
 }
 
@@ -83,8 +91,7 @@ func PFC(iface string, from, to host.Priorities) Change {
 
 // ETS sets the traffic classes and their shares.
 func ETS(iface string, from, to host.ETS) Change {
-	text := func(e host.ETS) string { return fmt.Sprint(e.Class, e.Algorithm, e.Share) }
-	return onLink(kindETS, iface, "ETS", text(from), text(to))
+	return onLink(kindETS, iface, "ETS", formatETS(from), formatETS(to))
 }
 
 // AppPriority maps a DSCP code point or a port to exactly the priorities in to.
@@ -119,7 +126,7 @@ func MaxReadRequest(address string, from, to int) Change {
 // ACSRedirectOff clears the [host.ACSRedirect] bits in a bridge's ACS control register.
 func ACSRedirectOff(address string, control uint16) Change {
 	return Change{
-		Setting: address + " ACS redirect bits", From: fmt.Sprintf("0x%04x", control&host.ACSRedirect), To: "0x0000", Class: PCI,
+		Setting: address + " ACS redirect bits", From: formatACS(control), To: formatACS(0), Class: PCI,
 		Target: Target{Kind: kindACS, Device: address},
 	}
 }

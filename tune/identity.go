@@ -1,0 +1,77 @@
+package tune
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	netClass  = "/sys/class/net/"
+	rdmaClass = "/sys/class/infiniband/"
+)
+
+// ownerOf returns the class folder and the name of the device that a target
+// belongs to, where that name can change.
+func ownerOf(t Target) (class, name string) {
+	switch {
+	case t.Kind == kindToS:
+		return rdmaClass, t.Device
+	case t.Interface != "":
+		return netClass, t.Interface
+	}
+	return "", ""
+}
+
+// identity returns what tells a target's device from any other, whatever it is
+// called later.
+func (k *kernel) identity(t Target) string {
+	class, name := ownerOf(t)
+	if name == "" {
+		return ""
+	}
+	return k.identityIn(class, name)
+}
+
+// identityIn prefers the hardware, which outlasts a reload of the driver.
+func (k *kernel) identityIn(class, name string) string {
+	folder := class + name
+	hardware := k.link(folder + "/device")
+	switch {
+	case class == rdmaClass:
+		return strings.TrimSpace(k.text(folder+"/node_guid") + " " + strings.TrimLeft(hardware, "./"))
+	case hardware == "":
+		return "index " + k.text(folder+"/ifindex")
+	}
+	return strings.TrimSpace(fmt.Sprint(path.Base(hardware), " port ", k.text(folder+"/dev_port"), " ", k.text(folder+"/phys_port_name")))
+}
+
+// follow returns the target under its device's present name.
+func (k *kernel) follow(t Target, identity string) (Target, error) {
+	class, name := ownerOf(t)
+	if name == "" || k.exists(class+name) && k.identityIn(class, name) == identity {
+		return t, nil
+	}
+	names := slices.DeleteFunc(k.list(class), func(other string) bool { return k.identityIn(class, other) != identity })
+	if len(names) != 1 {
+		return t, fs.ErrNotExist
+	}
+	if class == rdmaClass {
+		t.Device = names[0]
+	} else {
+		t.Interface, t.Path = names[0], strings.Replace(t.Path, "/"+name+"/", "/"+names[0]+"/", 1)
+	}
+	return t, nil
+}
+
+func (k *kernel) bootID() string { return k.text("/proc/sys/kernel/random/boot_id") }
+
+// namespace returns our network namespace if the target's name is only valid in that.
+func (k *kernel) namespace(t Target) string {
+	if t.Interface == "" && !strings.HasPrefix(path.Clean(t.Path), "/proc/sys/net/") {
+		return ""
+	}
+	return k.link("/proc/self/ns/net")
+}

@@ -1,0 +1,145 @@
+package tune
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+const (
+	unitFile = "/etc/systemd/system/rdma-preflight.service"
+	unitLink = "/etc/systemd/system/multi-user.target.wants/rdma-preflight.service"
+)
+
+// The unit carries its own record, a checksum and the state folder, so it needs
+// no journal entry that would have to outlive a reboot.
+const (
+	unitHeader = "# Written by rdma-preflight --fix --persist; removed by rdma-preflight undo.\n# Checksum: %x\n"
+	unitOwner  = "# State folder: %q\n"
+	unitBody   = `
+[Unit]
+Description=Tune this host for RDMA
+Documentation=man:rdma-preflight(1)
+Wants=network-online.target
+After=network-online.target systemd-sysctl.service sys-kernel-config.mount
+RequiresMountsFor=%s
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=%s
+# 1 is a finding that no fix cures; a fix that fails gives 3.
+SuccessExitStatus=1
+TimeoutStartSec=10min
+
+[Install]
+WantedBy=multi-user.target
+`
+)
+
+// BootUnit returns the change that [Engine.Persist] makes, for a plan to show.
+func BootUnit(command []string) Change {
+	return Change{
+		Check: "persist", Setting: unitFile, From: absent, To: commandLine(command), Result: Planned, Class: Safe,
+		Target: Target{Kind: kindUnit},
+	}
+}
+
+// Persist installs and enables a systemd unit that runs a command at each boot.
+// It replaces an earlier one of ours, but not one that someone has edited.
+func (e *Engine) Persist(command []string) Change {
+	c := BootUnit(command)
+	file, link := e.k.root+unitFile, e.k.root+unitLink
+	old, err := os.ReadFile(file)
+	switch {
+	case err == nil && !isOurUnit(string(old)):
+		err = errors.New("someone else has written or edited this file")
+	case err == nil || errors.Is(err, fs.ErrNotExist):
+		if err == nil {
+			c.From = present
+		}
+		if err = installUnit(file, link, unitText(e.stateDir, command)); err != nil && c.From == absent {
+			_ = removeIfThere(file) // it is not enabled, so at worst it does nothing
+		}
+	}
+	if c.Result = Applied; err != nil {
+		c.Result, c.Reason = Failed, err.Error()
+	}
+	return c
+}
+
+func installUnit(file, link, text string) error {
+	if _, err := os.Stat(filepath.Dir(file)); err != nil {
+		return fmt.Errorf("this host has no systemd: %w", err)
+	}
+	if err := replaceFile(file, []byte(text), 0o644); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
+		return err
+	}
+	if err := os.Symlink(unitFile, link); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+// removeUnit removes the unit that repeats this state folder's fix, if there is one.
+func (e *Engine) removeUnit() []Change {
+	file := e.k.root + unitFile
+	_ = removeIfThere(temporaryOf(file)) // left by a kill; systemd passes it over
+	text, err := os.ReadFile(file)
+	if err != nil || !strings.Contains(string(text), fmt.Sprintf(unitOwner, e.stateDir)) {
+		return nil
+	}
+	c := BootUnit(nil)
+	c.From, c.To, c.Result = present, absent, Undone
+	if !isOurUnit(string(text)) {
+		return []Change{c.Hold("someone else has edited it, and it will still run at boot")}
+	}
+	if err = removeIfThere(e.k.root + unitLink); err == nil {
+		err = os.Remove(file)
+	}
+	if err != nil {
+		c.Result, c.Reason = Failed, err.Error()
+	}
+	return []Change{c}
+}
+
+func unitText(stateDir string, command []string) string {
+	mounts := quoteForUnit(stateDir) + " " + quoteForUnit(command[0])
+	body := fmt.Sprintf(unitOwner, stateDir) + fmt.Sprintf(unitBody, mounts, commandLine(command))
+	return fmt.Sprintf(unitHeader, sha256.Sum256([]byte(body))) + body
+}
+
+func isOurUnit(text string) bool {
+	lines := strings.SplitAfterN(text, "\n", 3)
+	return len(lines) == 3 && lines[0]+lines[1] == fmt.Sprintf(unitHeader, sha256.Sum256([]byte(lines[2])))
+}
+
+// commandLine writes a command as ExecStart takes it. Variables are expanded in
+// the arguments, but not in the program's path.
+func commandLine(command []string) string {
+	words := make([]string, len(command))
+	for i, word := range command {
+		if i > 0 {
+			word = strings.ReplaceAll(word, "$", "$$")
+		}
+		words[i] = quoteForUnit(word)
+	}
+	return strings.Join(words, " ")
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:,=@+-]+$`)
+
+func quoteForUnit(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return strings.ReplaceAll(fmt.Sprintf("%q", word), "%", "%%")
+}
