@@ -35,7 +35,9 @@ type app struct {
 }
 
 func (a *app) commands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		a.manualCommand(),
+	}
 }
 
 // exitStatus ends the program with this status and no further words.
