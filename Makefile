@@ -1,0 +1,30 @@
+# Shortcuts. Building and testing need only the go command and a C compiler.
+
+.PHONY: build test test-guest lint demo dist clean
+
+build:
+	go build .
+
+test:
+	go test ./...
+
+test-guest:
+	go test -tags vm -v -count=1 -p 1 -timeout 20m -run '^TestGuest' ./...
+
+lint:
+	golangci-lint run
+	go vet -tags vm ./...
+	git grep -lE '^#!.*(bash|sh)$$' -- ':!*.md' ':!*.go' ':!*.txtar' | xargs shellcheck
+	@# test-guest would never run a guest test that is named otherwise.
+	! git grep -lE '^//go:build.*\bvm\b' -- '*_test.go' | xargs grep -P '^func Test(?!Guest|Main)'
+
+# The whole check, fix, probe and undo cycle, in a guest with Soft-RoCE.
+demo:
+	testdata/guest/demo
+
+# Packages in dist/. VERSION and ARCHES may be set: make dist VERSION=1.2.0 ARCHES=amd64
+dist:
+	internal/deploy/dist dist $(ARCHES)
+
+clean:
+	rm -rf dist rdma-preflight
