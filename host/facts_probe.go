@@ -1,5 +1,7 @@
 package host
 
+import "net/netip"
+
 // Phase says when a probe ran.
 type Phase string
 
@@ -25,13 +27,19 @@ type Probe struct {
 	Verified bool     `json:"verified"`
 
 	WindowsGbps []float64  `json:"windows_gbps,omitempty"`
-	Directions  *Duplex    `json:"directions,omitempty"` // Gbps is then their sum
-	CPUPercent  float64    `json:"cpu_percent,omitempty"`
+	Directions  *Duplex    `json:"directions,omitempty"`  // Gbps is then their sum
+	CPUPercent  float64    `json:"cpu_percent,omitempty"` // of one CPU, used by this process
+	Messages    uint64     `json:"messages,omitempty"`    // completed after the warm-up
+	Seconds     float64    `json:"seconds,omitempty"`     // that they took
 	Parameters  Parameters `json:"parameters,omitzero"`
 
-	CounterGrowth map[string]uint64 `json:"counter_growth,omitempty"`
-	Interrupted   bool              `json:"interrupted,omitempty"`
-	Failure       *Failure          `json:"failure,omitempty"`
+	// Perftest says that the peer was a stock ib_write_bw, which cannot verify what it got.
+	Perftest bool `json:"perftest,omitempty"`
+
+	CounterGrowth     map[string]uint64 `json:"counter_growth,omitempty"`
+	PeerCounterGrowth map[string]uint64 `json:"peer_counter_growth,omitempty"`
+	Interrupted       bool              `json:"interrupted,omitempty"`
+	Failure           *Failure          `json:"failure,omitempty"`
 }
 
 // Duplex is the bandwidth of each direction of a bidirectional probe.
@@ -72,6 +80,7 @@ type Parameters struct {
 	CPUs            CPUSet `json:"cpus,omitzero"`
 	HugePages       bool   `json:"huge_pages"`
 	RelaxedOrdering bool   `json:"relaxed_ordering"`
+	RDMACM          bool   `json:"rdma_cm,omitempty"`
 }
 
 // A Failure says where a probe stopped, why, and what to do next.
@@ -79,10 +88,68 @@ type Failure struct {
 	Stage  string `json:"stage"` // load, open, register, connect or transfer
 	Cause  string `json:"cause"`
 	Advice string `json:"advice,omitempty"`
+	// Corrupt says that the probe ran and the data arrived damaged. That is a
+	// finding about the host; any other failure is a probe that could not run.
+	Corrupt bool `json:"corrupt,omitempty"`
 }
 
 // Peer is what the other end of a probe said about itself.
 type Peer struct {
 	Address  string `json:"address"`
 	Hostname string `json:"hostname"`
+	Pairs    []Pair `json:"pairs,omitempty"`
+}
+
+// A Pair is a port of this host and the peer's port that it was probed against.
+type Pair struct {
+	Local  End `json:"local"`
+	Remote End `json:"remote"`
+}
+
+// An End is what the two ends of a probe tell each other about their ports.
+type End struct {
+	Device      string  `json:"device"`
+	Port        int     `json:"port"`
+	Fabric      string  `json:"fabric"` // InfiniBand, RoCE, iWARP, ...
+	Software    bool    `json:"software,omitempty"`
+	RateGbps    float64 `json:"rate_gbps"`    // 0 if unknown
+	CeilingGbps float64 `json:"ceiling_gbps"` // 0 if unknown
+	MTU         int     `json:"rdma_mtu,omitempty"`
+
+	Address netip.Addr `json:"address,omitzero"` // the GID in use; on iWARP the IP address
+	GIDType string     `json:"gid_type,omitempty"`
+	PKey    uint16     `json:"pkey,omitempty"`
+
+	PFC   Fact[Priorities] `json:"pfc,omitzero"`
+	Trust string           `json:"trust,omitempty"` // pcp or dscp
+}
+
+// A Connection is the outcome of an rdma_cm connection test.
+type Connection struct {
+	Listener bool   `json:"listener,omitempty"` // this end was the one that waited
+	Peer     string `json:"peer,omitempty"`
+	Device   string `json:"device,omitempty"`
+	Port     int    `json:"port,omitempty"`
+
+	Connections int  `json:"connections"` // in each cycle
+	Messages    int  `json:"messages"`    // each way on each connection
+	Size        int  `json:"size"`
+	Verified    bool `json:"verified"` // false against ucmatose, whose messages hold nothing known
+
+	Cycles    int     `json:"cycles"` // that were completed
+	PerSecond float64 `json:"connections_per_second,omitempty"`
+	Stages    []Stage `json:"stages"`
+	// Leaked holds the kernel's counts that grew, by kind: qp, cq, mr, pd, cm_id.
+	// It is absent where there was no second cycle to compare with the first.
+	Leaked Fact[map[string]int] `json:"leaked,omitzero"`
+
+	Interrupted bool     `json:"interrupted,omitempty"`
+	Failure     *Failure `json:"failure,omitempty"` // its Stage is load, or the name of a Stage
+}
+
+// A Stage is a step of a connection test, and its time over the cycles.
+type Stage struct {
+	Name   string  `json:"name"`
+	MeanUS float64 `json:"mean_us"`
+	MaxUS  float64 `json:"max_us"`
 }

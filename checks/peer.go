@@ -1,0 +1,133 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
+)
+
+var peerConfig = Check{
+	ID: "peer.config",
+	Doc: "Both ends of a path must agree. Two hosts that each pass every check can still be slow together: " +
+		"with PFC at one end only, packets are dropped as soon as the path is busy.",
+	Reads:   "What the peer's `serve` says of its port, with --peer or `probe HOST`.",
+	Expects: "The same link layer and PFC priorities, or it fails; the same rate, RDMA MTU, GID family and trust, or it warns.",
+	Changes: "Nothing.",
+	Run: func(h *host.Facts, _ *Profile) []Finding {
+		if h.Peer == nil {
+			return skip("no peer was asked")
+		}
+		var findings []Finding
+		for _, pair := range h.Peer.Pairs {
+			findings = append(findings, compareEnds(pair, cmp.Or(h.Peer.Hostname, h.Peer.Address))...)
+		}
+		return orSkip(findings, "the peer described no port")
+	},
+}
+
+// End describes a port to the other end of a probe.
+func End(h *host.Facts, p Port) host.End {
+	end := host.End{
+		Device: p.Device, Port: p.Port, Fabric: string(p.Fabric), Software: p.Software,
+		RateGbps: p.RateGbps, CeilingGbps: p.CeilingGbps, MTU: p.MTU,
+	}
+	if p.Fabric != RoCE {
+		return end
+	}
+	for i, name := range p.Wires {
+		wire := h.Interfaces[name]
+		dcb, known := wire.DCB.Get()
+		if !known {
+			end.PFC = host.Unreadable[host.Priorities](cmp.Or(wire.DCB.Why(), name+" has no DCB"))
+			break
+		}
+		// A bond is lossless only where all of its members are.
+		if mask, ok := dcb.PFC.Get(); ok && i > 0 {
+			dcb.PFC = host.Known(mask & end.PFC.Or(0))
+		}
+		end.PFC, end.Trust = dcb.PFC, wire.Trust.Or("pcp")
+		if !wire.Trust.IsKnown() && slices.ContainsFunc(dcb.Apps, func(a host.App) bool { return a.Selector == host.SelectDSCP }) {
+			end.Trust = "dscp"
+		}
+	}
+	return end
+}
+
+// An endSetting is something on which two ends should agree.
+type endSetting struct {
+	name    string
+	differs Status
+	of      func(host.End) string // empty if unknown, or if it does not apply
+	advice  string
+}
+
+var endSettings = []endSetting{
+	{"link layer", Fail, func(e host.End) string { return e.Fabric }, "Choose ports of one kind with -d, here and for serve."},
+	{"PFC", Fail, pfcOfEnd, "Turn PFC on for the same priorities on both hosts and on the switch ports between them: " +
+		"`sudo rdma-preflight --fix --allow network` sets a host."},
+	{"rate", Warn, func(e host.End) string { return ifKnown(e.RateGbps > 0, plain.Gbps(e.RateGbps)) },
+		"The slower port limits both. If they should be equal, check its cable and its switch port."},
+	{"RDMA MTU", Warn, func(e host.End) string { return ifKnown(e.MTU > 0, fmt.Sprint(e.MTU)) },
+		"The smaller one is used. Give both interfaces, and the switch ports between them, the same MTU."},
+	{"GID", Warn, gidOfEnd, "Give both ports an address of one family, or choose a GID with --gid-index."},
+	{"trust", Warn, func(e host.End) string { return e.Trust }, "Make both ends, and the switch, trust the same marking: DSCP or PCP."},
+}
+
+func ifKnown(known bool, text string) string {
+	if !known {
+		return ""
+	}
+	return text
+}
+
+func pfcOfEnd(e host.End) string {
+	mask, known := e.PFC.Get()
+	if known && mask == 0 {
+		return "off"
+	}
+	return ifKnown(known, "on priority "+mask.String())
+}
+
+func gidOfEnd(e host.End) string {
+	family := "IPv6"
+	if e.Address.Is4() {
+		family = "IPv4"
+	}
+	return ifKnown(e.Fabric == string(RoCE) && e.Address.IsValid(), strings.TrimSpace(e.GIDType+" "+family))
+}
+
+func compareEnds(pair host.Pair, peer string) []Finding {
+	subject := pair.Local.Device
+	var findings []Finding
+	var agreed []string
+	for _, s := range endSettings {
+		switch here, there := s.of(pair.Local), s.of(pair.Remote); {
+		case here == "" || there == "":
+		case here == there:
+			agreed = append(agreed, s.name+" "+here)
+		default:
+			both := fmt.Sprintf("%s here, %s on %s (%s)", here, there, peer, pair.Remote.Device)
+			findings = append(findings, Finding{
+				Subject: subject, Status: s.differs, Summary: s.name + " is " + both,
+				Observed: s.name + " " + both, Expected: "the same " + s.name + " at both ends", Advice: s.advice,
+			})
+		}
+		if pair.Local.Fabric != pair.Remote.Fabric {
+			return findings // the rest follows from it
+		}
+	}
+	for _, ends := range [][2]host.End{{pair.Local, pair.Remote}, {pair.Remote, pair.Local}} {
+		if mask := ends[0].PFC.Or(0); mask != 0 && !ends[1].PFC.IsKnown() {
+			findings = append(findings, unknown(subject, "PFC at one end, while the other has it on priority "+mask.String(),
+				ends[1].PFC.Why(), "the same PFC at both ends"))
+		}
+	}
+	if len(findings) == 0 {
+		return []Finding{pass(subject, "as on "+peer+": "+strings.Join(agreed, ", "), "the same settings at both ends")}
+	}
+	return findings
+}

@@ -1,0 +1,111 @@
+package checks
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
+)
+
+var probeBandwidth = Check{
+	ID: "probe.bandwidth",
+	Doc: "Only a transfer proves a path. Settings can all be right while a cable, a switch or the peer " +
+		"loses packets or damages data.",
+	Reads: "The results of --probe, --peer, --fix or `probe`. Of a sweep it judges the fastest run.",
+	Expects: "Data that arrives intact; at least --min-gbps or the profile's minimum; and against a peer, with messages of " +
+		"64 KiB or more and 16 or more of them in flight, 90% of the lower of the two ceilings. A software device has no ceiling.",
+	Changes: "Nothing.",
+	Run: func(h *host.Facts, p *Profile) []Finding {
+		var findings []Finding
+		for rest := slices.Clone(h.Probes); len(rest) > 0; {
+			first := rest[0]
+			samePort := func(p host.Probe) bool { return p.Device == first.Device && p.Port == first.Port }
+			ofPort := slices.DeleteFunc(slices.Clone(rest), func(p host.Probe) bool { return !samePort(p) })
+			findings = append(findings, judgeProbes(h, p, ofPort))
+			rest = slices.DeleteFunc(rest, samePort)
+		}
+		return orSkip(findings, "no probe was made")
+	},
+}
+
+const shareOfCeiling = 0.9
+
+// judgeProbes judges all the probes of one port.
+func judgeProbes(h *host.Facts, profile *Profile, probes []host.Probe) Finding {
+	const intact = "data arrives intact"
+	subject := probes[0].Device
+	if probes[0].Port > 1 {
+		subject += fmt.Sprint(":", probes[0].Port)
+	}
+	var fastest, fastestFull host.Probe
+	for _, p := range probes {
+		switch f := p.Failure; {
+		case f != nil && f.Corrupt:
+			return Finding{Subject: subject, Status: Fail, Summary: f.Cause, Observed: f.Cause, Expected: intact, Advice: f.Advice}
+		case f != nil || p.Interrupted:
+			// The report says why, and whether that leaves it incomplete.
+			return skipped(subject, "the probe did not run to its end")
+		case !p.Verified && !p.Perftest:
+			return Finding{Subject: subject, Status: Fail, Summary: "the data was not verified", Observed: "not verified", Expected: intact, Advice: "Probe again."}
+		}
+		if p.Gbps > fastest.Gbps {
+			fastest = p
+		}
+		if p.Gbps > fastestFull.Gbps && fillsPath(p) {
+			fastestFull = p
+		}
+	}
+	if fastest.Gbps == 0 && probes[0].Latency != nil {
+		return pass(subject, "data arrived intact", intact)
+	}
+	if fastest.Gbps < profile.MinGbps {
+		return tooSlow(subject, fastest, "at least "+plain.Gbps(profile.MinGbps))
+	}
+	ceiling := lowerCeiling(h, fastestFull)
+	if fastestFull.Gbps < shareOfCeiling*ceiling {
+		return tooSlow(subject, fastestFull, fmt.Sprintf("%s, 90%% of the %s that the two ports allow", plain.Gbps(shareOfCeiling*ceiling), plain.Gbps(ceiling)))
+	}
+	if fastest.Perftest {
+		return pass(subject, plain.Gbps(fastest.Gbps)+"; ib_write_bw does not verify data", intact)
+	}
+	return pass(subject, plain.Gbps(fastest.Gbps)+", and the data arrived intact", intact)
+}
+
+// fillsPath reports whether a probe was made so that it could reach the ceiling.
+func fillsPath(p host.Probe) bool {
+	shallow := p.Parameters.TxDepth > 0 && p.Parameters.TxDepth*p.Parameters.QPs < 16
+	brief := p.Messages > 0 && p.Messages < 1000 && p.Seconds < 0.1
+	return p.Peer != "" && p.Size >= 64<<10 && !shallow && !brief
+}
+
+// lowerCeiling returns the most that a probe's two ports allow; 0 if that is not known.
+func lowerCeiling(h *host.Facts, p host.Probe) float64 {
+	if h.Peer == nil {
+		return 0
+	}
+	for _, pair := range h.Peer.Pairs {
+		if a, b := pair.Local, pair.Remote; a.Device == p.Device && a.Port == p.Port && !a.Software && !b.Software {
+			return min(a.CeilingGbps, b.CeilingGbps)
+		}
+	}
+	return 0
+}
+
+func tooSlow(subject string, p host.Probe, expected string) Finding {
+	advice := "Clear the other findings on both hosts, and try more queue pairs (`probe -q 1,4,16`)."
+	grown := slices.AppendSeq(slices.Collect(maps.Keys(p.CounterGrowth)), maps.Keys(p.PeerCounterGrowth))
+	slices.Sort(grown)
+	switch {
+	case len(grown) > 0:
+		advice = plain.List(slices.Compact(grown), 3) + " grew during the probe: look for loss or congestion on the path, " +
+			"and see that PFC and ECN match at every hop."
+	case p.Peer == "":
+		advice = "Loopback depends on this host alone: clear its other findings, above all those of PCIe and NUMA."
+	}
+	return Finding{
+		Subject: subject, Status: Fail, Summary: fmt.Sprintf("measured %s; expected %s", plain.Gbps(p.Gbps), expected),
+		Observed: plain.Gbps(p.Gbps), Expected: expected, Advice: advice,
+	}
+}

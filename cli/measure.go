@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"rdma-preflight/checks"
+	"rdma-preflight/host"
+	"rdma-preflight/rdma"
+	"rdma-preflight/report"
+)
+
+// tryDevices notes whether libibverbs opens each device of a live host.
+func tryDevices(ctx context.Context, facts *host.Facts) {
+	if facts.Source != host.Live || len(facts.Devices) == 0 {
+		return
+	}
+	unavailable := rdma.Available()
+	results := make([]chan error, len(facts.Devices))
+	for i, d := range facts.Devices {
+		results[i] = make(chan error, 1)
+		if unavailable == nil {
+			go func() { results[i] <- rdma.Opens(d.Name) }()
+		}
+	}
+	for i := range facts.Devices {
+		d := &facts.Devices[i]
+		if unavailable != nil {
+			d.Opens = host.Unreadable[bool](unavailable.Error())
+			continue
+		}
+		select {
+		case err := <-results[i]:
+			if d.Opens = host.Known(err == nil); err != nil {
+				d.OpenError = err.Error()
+			}
+		case <-ctx.Done():
+			d.Opens, d.OpenError = host.Known(false), "it did not open in time"
+		}
+	}
+}
+
+// A prober makes the probes of one run. To a peer they are all one client.
+type prober struct {
+	*app
+	session *rdma.Session
+}
+
+// newProber contacts nobody yet. patient says that the link may bounce between probes.
+func (a *app) newProber(patient bool) *prober {
+	return &prober{a, &rdma.Session{Peer: a.peer, Patient: patient}}
+}
+
+func (p *prober) close() { p.session.Close() }
+
+// targets returns the choice of ports for each probe. In loopback each port
+// gets one, and so does each port that --device names. Otherwise a peer is
+// probed through the port that leads to it: the others may be on other fabrics.
+func (p *prober) targets(r *report.Report) [][]rdma.Port {
+	ports := activePorts(r.Facts, r.Ports)
+	if len(ports) == 0 || p.session.Peer != "" && len(p.selection.Devices) == 0 {
+		return [][]rdma.Port{ports}
+	}
+	return slices.Collect(slices.Chunk(ports, 1))
+}
+
+// verify makes the short probe of the report's ports, on fresh queue pairs, and
+// spends about budget on all of them together. It returns at least one probe.
+func (p *prober) verify(ctx context.Context, r *report.Report, phase host.Phase, budget time.Duration) []host.Probe {
+	const shortest = 100 * time.Millisecond
+	targets := p.targets(r)
+	var probes []host.Probe
+	for _, ports := range targets {
+		// One queue pair does not fill every adapter, and a bond needs one for each member.
+		spec := rdma.Spec{QPs: 4, Duration: max(budget*10/11/time.Duration(len(targets)), shortest)}
+		if slices.ContainsFunc(ports, func(port rdma.Port) bool { return port.Software }) {
+			spec.QPs = 1
+		}
+		probe := p.session.Measure(ctx, ports, spec)
+		probe.Phase = phase
+		if probes = append(probes, probe); probe.Interrupted || probe.Failure != nil && probe.Failure.Stage == "load" {
+			break
+		}
+	}
+	return probes
+}
+
+// judge judges the host again with these probes of it, and what the peer has
+// said. If probes were requested, one that could not run leaves the report unfinished.
+func (p *prober) judge(r *report.Report, probes []host.Probe) {
+	r.Facts.Probes, r.Facts.Peer = probes, p.session.Met()
+	if p.minGbps > 0 {
+		r.Profile.MinGbps = p.minGbps
+	}
+	for _, probe := range probes {
+		if why := whyUnfinished(probe); why != "" && p.probeRequested() && !slices.Contains(r.Unfinished, why) {
+			r.Unfinished = append(r.Unfinished, why)
+		}
+	}
+	p.rejudge(r)
+}
+
+// whyUnfinished says why a probe did not run to its end; it is empty if it did.
+func whyUnfinished(p host.Probe) string {
+	what := "the probe"
+	if p.Device != "" {
+		what += " of " + p.Device
+	}
+	switch f := p.Failure; {
+	case f != nil && f.Corrupt:
+		return ""
+	case p.Interrupted:
+		return what + " was interrupted"
+	case f != nil:
+		return fmt.Sprintf("%s failed in the %s stage: %s", what, f.Stage, f.Cause)
+	}
+	return ""
+}
+
+// activePorts describes to package rdma those of the ports that can carry traffic.
+func activePorts(facts *host.Facts, ports []checks.Port) []rdma.Port {
+	var active []rdma.Port
+	for _, p := range ports {
+		device, _ := facts.Device(p.Device)
+		at := slices.IndexFunc(device.Ports, func(raw host.Port) bool { return raw.Number == p.Port })
+		if at >= 0 && p.State == host.PortActive {
+			active = append(active, probePort(facts, p, device.Ports[at]))
+		}
+	}
+	return active
+}
+
+func probePort(facts *host.Facts, p checks.Port, raw host.Port) rdma.Port {
+	port := rdma.Port{
+		End: checks.End(facts, p), Interface: p.Interface, GIDs: raw.GIDs.Or(nil), GIDIndex: p.GIDIndex,
+		TrafficClass: p.TrafficClass, Node: p.NUMANode, NearCPUs: p.NearCPUs,
+	}
+	if p.Fabric == checks.InfiniBand || p.Fabric == checks.OmniPath {
+		port.PKeys = raw.PKeys.Or(nil)
+	}
+	names := []string{p.Interface, raw.Interface}
+	for _, gid := range port.GIDs {
+		names = append(names, gid.Interface)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		port.Addresses = append(port.Addresses, facts.Interfaces[name].Addresses...)
+	}
+	return port
+}

@@ -1,0 +1,63 @@
+package rdma
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"rdma-preflight/host"
+)
+
+// maxCPUs is the kernel's own limit.
+const maxCPUs = 8192
+
+func affinity() (unix.CPUSetDynamic, error) {
+	mask := unix.NewCPUSet(maxCPUs)
+	return mask, unix.SchedGetaffinityDynamic(0, mask)
+}
+
+// allowedCPUs returns the CPUs that this process may run on.
+func allowedCPUs() (host.CPUSet, error) {
+	mask, err := affinity()
+	var cpus []int
+	for cpu := range maxCPUs {
+		if mask.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return host.CPUs(cpus...), err
+}
+
+// placeThreads gives each of n threads a CPU out of allowed: near ones first,
+// then far ones, and only then those that are taken. Among equals CPU 0 comes
+// last, for it does most of the kernel's housekeeping.
+func placeThreads(n int, allowed, near, taken host.CPUSet) []int {
+	order := slices.Collect(allowed.All())
+	rank := func(cpu int) int { return score(!taken.Has(cpu), near.Has(cpu), cpu != 0) }
+	slices.SortStableFunc(order, func(a, b int) int { return rank(b) - rank(a) })
+	cpus := make([]int, n)
+	for i := range cpus {
+		cpus[i] = order[i%len(order)]
+	}
+	return cpus
+}
+
+// onCPU runs f on one CPU. The thread gets its old CPUs back afterwards: it
+// may be the main one, whose CPUs the checks read as those of the process.
+func onCPU(cpu int, f func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	old, err := affinity()
+	if err == nil {
+		mask := unix.NewCPUSet(maxCPUs)
+		mask.Set(cpu)
+		err = unix.SchedSetaffinityDynamic(0, mask)
+	}
+	if err != nil {
+		return &failure{advice: "Name CPUs that are online and in this process's cpuset.", error: fmt.Errorf("cannot run on CPU %d: %w", cpu, err)}
+	}
+	defer func() { _ = unix.SchedSetaffinityDynamic(0, old) }() // it was valid a moment ago
+	return f()
+}

@@ -1,0 +1,102 @@
+//go:build cgo
+
+package rdma
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"rdma-preflight/host"
+	"rdma-preflight/rdma/internal/verbs"
+)
+
+// gbps converts messages a second to 10^9 bits of payload a second.
+func gbps(perSecond float64, size int) float64 { return perSecond * float64(size) * 8 / 1e9 }
+
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+// record puts what a stopped client end measured into its probe.
+func (e *end) record(p *host.Probe, ours, theirs rates) {
+	p.Messages, p.Seconds, p.CPUPercent = ours.Messages+theirs.Messages, ours.Seconds, ours.cpu
+	if e.spec.Latency {
+		legs := 2.0 // perftest's latency is half a round trip, but all of a read's
+		if e.spec.Op == Read {
+			legs = 1
+		}
+		bins, fastest, slowest := e.lanes[0].RoundTrips()
+		if p.Latency = distribution(bins, fastest, slowest, legs); p.Latency != nil {
+			p.Messages = p.Latency.Samples
+		}
+		return
+	}
+	out, in := median(ours.Windows), median(theirs.Windows)
+	p.Gbps, p.Mpps = gbps(out+in, p.Size), (out+in)/1e6
+	for i, rate := range ours.Windows {
+		if i < len(theirs.Windows) {
+			rate += theirs.Windows[i]
+		}
+		p.WindowsGbps = append(p.WindowsGbps, gbps(rate, p.Size))
+	}
+	if e.spec.Op == Read {
+		out, in = in, out
+	}
+	if e.spec.Bidirectional {
+		p.Directions = &host.Duplex{OutGbps: gbps(out, p.Size), InGbps: gbps(in, p.Size)}
+	}
+}
+
+// distribution sums round trips up, each divided by legs. It is nil if there are none.
+func distribution(bins []verbs.Bin, fastest, slowest time.Duration, legs float64) *host.Latency {
+	if len(bins) == 0 {
+		return nil
+	}
+	us := func(d time.Duration) float64 { return float64(d) / 1e3 / legs }
+	l := &host.Latency{Min: us(fastest), Max: us(slowest)}
+	for _, bin := range bins {
+		l.Samples += bin.Count
+		// The report keeps four buckets to each doubling.
+		step := time.Duration(1) << max(math.Ilogb(float64(max(bin.From, 1)))-2, 0)
+		from := bin.From / step * step
+		if n := len(l.Histogram); n == 0 || l.Histogram[n-1].FromUS != us(from) {
+			l.Histogram = append(l.Histogram, host.Bucket{FromUS: us(from), ToUS: us(from + step)})
+		}
+		l.Histogram[len(l.Histogram)-1].Count += bin.Count
+	}
+	percentile := func(perMille uint64) float64 {
+		rank, i := (l.Samples*perMille+999)/1000, 0
+		for seen := bins[0].Count; seen < rank; seen += bins[i].Count {
+			i++
+		}
+		return us(min(max((bins[i].From+bins[i].To)/2, fastest), slowest))
+	}
+	l.P50, l.P99, l.P999 = percentile(500), percentile(990), percentile(999)
+	return l
+}
+
+// growth returns the port's counters that have grown since before; nil if none has.
+func (p Port) growth(before map[string]uint64) map[string]uint64 {
+	var grown map[string]uint64
+	for name, now := range p.counters() {
+		if was, ok := before[name]; ok && now > was {
+			if grown == nil {
+				grown = map[string]uint64{}
+			}
+			grown[name] = now - was
+		}
+	}
+	return grown
+}
+
+func (p Port) counters() map[string]uint64 {
+	if p.Counters == nil {
+		return nil
+	}
+	return p.Counters()
+}

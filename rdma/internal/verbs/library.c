@@ -1,0 +1,79 @@
+#include "library.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define FUNCTION(type, name, parameters, arguments) \
+	static type(*name) parameters; \
+	type call_##name parameters { return name arguments; }
+#define PROCEDURE(type, name, parameters, arguments) \
+	static type(*name) parameters; \
+	type call_##name parameters { name arguments; }
+VERBS_FUNCTIONS(FUNCTION)
+VERBS_PROCEDURES(PROCEDURE)
+CM_FUNCTIONS(FUNCTION)
+CM_PROCEDURES(PROCEDURE)
+
+static struct abi_mr *(*ibv_reg_mr_iova2)(struct abi_pd *, void *, size_t, uint64_t, unsigned);
+
+// dlerror's text belongs to the thread, which Go may change before it reads it.
+static const char *loader_error(void)
+{
+	const char *text = dlerror();
+	return text ? strdup(text) : "a symbol is missing";
+}
+
+#define RESOLVE(type, name, parameters, arguments) \
+	if (!(name = dlsym(library, #name))) \
+		return loader_error();
+
+const char *load_verbs(void)
+{
+	void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_GLOBAL);
+	if (!library)
+		return loader_error();
+	VERBS_FUNCTIONS(RESOLVE)
+	VERBS_PROCEDURES(RESOLVE)
+	ibv_reg_mr_iova2 = dlsym(library, "ibv_reg_mr_iova2");
+	return NULL;
+}
+
+const char *load_cm(void)
+{
+	void *library = dlopen("librdmacm.so.1", RTLD_NOW);
+	if (!library)
+		return loader_error();
+	CM_FUNCTIONS(RESOLVE)
+	CM_PROCEDURES(RESOLVE)
+	return NULL;
+}
+
+struct abi_mr *register_relaxed(struct abi_pd *pd, void *at, size_t n, int access)
+{
+	if (!ibv_reg_mr_iova2) {
+		errno = EOPNOTSUPP;
+		return NULL;
+	}
+	return ibv_reg_mr_iova2(pd, at, n, (uintptr_t)at, access | ABI_ACCESS_RELAXED_ORDERING);
+}
+
+// The library warns of a low memlock limit and of missing providers, which
+// the checks say better. Go writes to the descriptor, so it is not silenced.
+struct abi_device **list_quietly(int *n)
+{
+#ifdef __GLIBC__
+	FILE *loud = stderr, *quiet = fopen("/dev/null", "we");
+	if (quiet) {
+		stderr = quiet;
+		struct abi_device **list = ibv_get_device_list(n);
+		int cause = errno;
+		stderr = loud;
+		fclose(quiet);
+		errno = cause;
+		return list;
+	}
+#endif
+	return ibv_get_device_list(n);
+}

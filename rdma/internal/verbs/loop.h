@@ -1,0 +1,67 @@
+// The timed loops. One call runs a whole measurement: Go steers it through
+// allowed and stop, and watches it through lane_sample.
+#ifndef LOOP_H
+#define LOOP_H
+
+#include "abi.h"
+
+// The histogram has 2^SUB_BITS bins for each power of two of nanoseconds.
+enum { SUB_BITS = 8, OCTAVES = 30, BINS = (OCTAVES + 1) << SUB_BITS };
+
+// A queue is one queue pair and its place in the run.
+struct queue {
+	struct abi_qp *qp;
+	uint64_t local, remote, inbox; // the first slot of each buffer
+	uint32_t lkey, rkey;
+	uint32_t offset, inbox_offset; // of the next slot
+	uint32_t unsignaled;
+	uint64_t posted, completed;
+	uint64_t receives_posted, received;
+};
+
+enum fault { FAULT_NONE, FAULT_COMPLETION, FAULT_POST, FAULT_POLL, FAULT_LENGTH };
+
+// A lane is the work of one thread: some queues that share a completion queue.
+struct lane {
+	struct abi_cq *cq;
+	struct queue *queues;
+	uint32_t count;
+
+	int opcode;
+	unsigned flags;
+	uint32_t size, stride, span; // messages take turns at span/stride slots
+	uint32_t depth, receive_depth, signal_every;
+	int yield;        // give the CPU away when there is nothing to do
+	uint64_t warm_up; // round trips that stay out of the histogram
+
+	uint64_t allowed; // messages that each queue may have posted in all
+	int stop;
+
+	uint64_t sequence, done, done_ns; // a seqlock over the last two
+
+	int fault, code; // code is a completion status, an errno or a length
+	uint32_t vendor_code;
+
+	uint64_t min_ns, max_ns, *bins;
+};
+
+uint64_t now_ns(void);
+
+// lane_step posts and polls once, and returns the completions or -1.
+int lane_step(struct lane *l);
+int lane_post_receives(struct lane *l);
+void lane_stream(struct lane *l);
+void lane_ping(struct lane *l);
+void lane_pong(struct lane *l);
+
+void lane_allow(struct lane *l, uint64_t messages);
+void lane_stop(struct lane *l);
+
+struct sample {
+	uint64_t done, ns; // messages completed, and when the last of them was
+	uint64_t least;    // completed by the slowest queue
+	uint64_t received;
+};
+struct sample lane_sample(struct lane *l);
+
+#endif

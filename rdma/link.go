@@ -1,0 +1,174 @@
+//go:build cgo
+
+package rdma
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+
+	"rdma-preflight/host"
+	"rdma-preflight/rdma/internal/verbs"
+)
+
+// link connects the queue pairs to those of an offer, and readies the lanes.
+// Nothing is sent before both ends have linked, so the receives are there first.
+func (e *end) link(ctx context.Context, remote offer) error {
+	if len(remote.Queues) != e.spec.QPs || (Spec{MTU: remote.MTU}).Validate() != nil || remote.MTU == 0 {
+		return errors.New("the peer's offer does not fit the measurement")
+	}
+	e.mtu = e.pathMTU(remote.MTU)
+	reads := max(0, min(e.reads(), remote.Reads))
+	return onCPU(e.cpus[0], func() (err error) {
+		switch terms := (verbs.Terms{ReadsOut: reads, ReadsIn: reads}); {
+		case !e.usesCM():
+			err = e.connectDirectly(remote, reads)
+		case e.side == client:
+			err = e.dialCM(ctx, remote.CM, terms)
+		default:
+			err = e.acceptCM(ctx, remote.CM.Addr(), terms)
+		}
+		if err != nil {
+			return err
+		}
+		return e.openLanes(remote)
+	})
+}
+
+func (e *end) pathMTU(theirs int) int { return min(theirs, cmp.Or(e.spec.MTU, e.state.MTU)) }
+
+func (e *end) connectDirectly(remote offer, reads int) error {
+	path := verbs.Path{
+		Port: e.port.Port, MTU: e.mtu, LID: remote.LID, ServiceLevel: e.port.serviceLevel(e.trafficClass()),
+		Global: e.needsGIDs() || remote.Global, GID: remote.GID.As16(), GIDIndex: max(e.port.GIDIndex, 0), TrafficClass: e.trafficClass(),
+		ReadsOut: reads, ReadsIn: reads, AckTimeout: 14, // 67 ms, as in perftest
+	}
+	if e.port.Software {
+		path.AckTimeout = 16 // its acknowledgements wait for a CPU
+	}
+	ours, theirs := netip.AddrFrom16(e.gid).Unmap(), remote.GID.Unmap()
+	if e.state.Ethernet && ours.Is4() != theirs.Is4() {
+		return fail(stageConnect, "Give both ports an address of one family, or choose with --gid-index.",
+			"the GIDs %v and %v are of different address families", ours, theirs)
+	}
+	for i, qp := range e.qps {
+		if err := qp.Connect(path, remote.Queues[i].Number, e.psn, remote.Queues[i].PSN); err != nil {
+			return fail(stageConnect, e.advicePath(), "cannot connect a queue pair from %v to %v: %w", ours, theirs, err)
+		}
+	}
+	return nil
+}
+
+func (e *end) advicePath() string {
+	if !e.state.Ethernet {
+		return "See that both ports are in one subnet and one partition (ibstat, --pkey-index)."
+	}
+	return "See that the two GIDs reach each other (ping the peer's from ours), that both are RoCE v2 (--gid-index), " +
+		"and that nothing drops UDP port 4791."
+}
+
+// deal returns the queues of one thread.
+func (e *end) deal(thread int, describe func(queue int) verbs.Queue) []verbs.Queue {
+	var queues []verbs.Queue
+	for i := thread; i < len(e.qps); i += len(e.cqs) {
+		q := describe(i)
+		q.QP, q.Region = e.qps[i], e.region
+		queues = append(queues, q)
+	}
+	return queues
+}
+
+func (e *end) openLanes(remote offer) error {
+	if !e.spins() {
+		return nil
+	}
+	for thread, cq := range e.cqs {
+		lane := verbs.NewLane(cq, e.traffic(), e.deal(thread, func(i int) verbs.Queue {
+			q := verbs.Queue{Local: e.sourceAt(i), Inbox: e.sinkAt(i), Remote: remote.Queues[i].Address, RemoteKey: remote.Key}
+			if e.spec.Op == Read {
+				q.Local = q.Inbox
+			}
+			return q
+		}))
+		e.lanes = append(e.lanes, lane)
+		e.made.push(lane.Close)
+		if err := lane.PostReceives(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *end) traffic() verbs.Traffic {
+	cpus := host.CPUs(e.cpus...)
+	crowded := cpus.Len() < len(e.cpus) || !cpus.Intersect(e.peerCPUs).IsZero()
+	return verbs.Traffic{
+		Opcode: map[Op]verbs.Opcode{Write: verbs.Write, Read: verbs.Read, Send: verbs.Send}[e.spec.Op],
+		Size:   e.spec.Size, Slots: e.slots, Stride: e.stride, Inline: e.spec.Size <= e.capacity.Inline,
+		Depth: e.capacity.Sends, ReceiveDepth: e.capacity.Receives, SignalEvery: e.signalEvery(), WarmUp: e.warmUp(),
+		// A software device works in kernel threads, which need the CPU that we would spin on.
+		Yield: crowded || e.port.Software,
+	}
+}
+
+// signalEvery spares small messages most completions, as perftest does, but
+// lets the send queue run down by no more than a quarter.
+func (e *end) signalEvery() int {
+	if e.spec.Size > 8192 {
+		return 1
+	}
+	return min(max(e.capacity.Sends/4, 1), 64)
+}
+
+// warmUp returns how many messages go ahead of a counted run, or of round trips that are timed.
+func (e *end) warmUp() uint64 { return uint64(min(max(1<<20/e.spec.Size, 1), defaultDepth)) }
+
+// greet writes one byte on each queue pair. A path that leads nowhere thus
+// fails while connecting, and on iWARP the side that connected speaks first.
+func (e *end) greet(ctx context.Context, remote offer) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, stallLimit, fail("", e.advicePath(), "the first message did not complete within %v", stallLimit))
+	defer cancel()
+	for thread, cq := range e.cqs {
+		lane := verbs.NewLane(cq, verbs.Traffic{Opcode: verbs.Write, Size: 1, Depth: 1, SignalEvery: 1},
+			e.deal(thread, func(int) verbs.Queue { return verbs.Queue{Remote: remote.Doormat, RemoteKey: remote.Key} }))
+		lane.Allow(1)
+		err := lane.Step()
+		for err == nil && lane.Sample().Least == 0 {
+			if err = sleep(ctx, 200*time.Microsecond); err == nil {
+				err = lane.Step()
+			}
+		}
+		lane.Close()
+		if err != nil {
+			return e.explain(err, e.advicePath())
+		}
+	}
+	return nil
+}
+
+// explain adds the next step to the error of a lane. Silence from the peer
+// means different things before and after the first message, so the caller says what.
+func (e *end) explain(err error, adviceOnSilence string) error {
+	if _, ok := errors.AsType[verbs.LengthError](err); ok {
+		return corrupt("%w", err)
+	}
+	failed, ok := errors.AsType[verbs.CompletionError](err)
+	if !ok {
+		return err
+	}
+	if state, queryErr := e.device.Port(e.port.Port); queryErr == nil && !state.Active {
+		return fail("", "Check the cable and the switch port; `rdma-preflight --only port` says more.", "%s lost its link: %w", e.name(), err)
+	}
+	advice := "See what the driver says in dmesg on both hosts."
+	switch failed.Status {
+	case verbs.RetryExceeded, verbs.Flushed:
+		advice = adviceOnSilence
+	case verbs.RemoteAccess, verbs.InvalidRequest, verbs.LocalLength:
+		advice = "Both ends must agree on the size and the MTU; give a stock ib_write_bw the same -s and -q."
+	case verbs.NotReady:
+		advice = "See whether the peer is still running."
+	}
+	return &failure{advice: advice, error: err}
+}

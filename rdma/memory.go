@@ -1,0 +1,63 @@
+package rdma
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const hugePageSize = 2 << 20
+
+// A buffer is zeroed memory outside Go's heap, which a device may keep.
+type buffer struct {
+	bytes []byte // it may be longer than was asked for
+	huge  bool
+}
+
+// allocate returns memory on a NUMA node (-1 for any), in huge pages if that node has them free.
+func allocate(size, node int) (buffer, error) {
+	if bytes, err := mapNear(roundUp(size, hugePageSize), node, unix.MAP_HUGETLB|unix.MAP_HUGE_2MB); err == nil {
+		if faultIn(bytes, node) {
+			return buffer{bytes, true}, nil
+		}
+		buffer{bytes: bytes}.free()
+	}
+	bytes, err := mapNear(size, node, 0)
+	return buffer{bytes: bytes}, err
+}
+
+func (b buffer) free() { _ = unix.Munmap(b.bytes) }
+
+// mapNear only prefers the node: a strict binding would kill a process on a full one.
+func mapNear(size, node, flags int) ([]byte, error) {
+	bytes, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|flags)
+	if err != nil || node < 0 {
+		return bytes, err
+	}
+	mask := make([]uint64, node/64+2) // the kernel ignores the last bit
+	mask[node/64] = 1 << (node % 64)
+	// Where a container forbids mbind, the pages land beside the thread that touches them first.
+	_, _, _ = unix.Syscall6(unix.SYS_MBIND, uintptr(unsafe.Pointer(&bytes[0])), uintptr(size),
+		unix.MPOL_PREFERRED, uintptr(unsafe.Pointer(&mask[0])), uintptr(len(mask)*64), 0)
+	return bytes, nil
+}
+
+// faultIn reports whether every huge page could be had, and on the node. It
+// lets the kernel touch them: where a cgroup or a cpuset denies a page that
+// was reserved, our own touch would be a SIGBUS.
+func faultIn(bytes []byte, node int) bool {
+	const nodeOfAddress = 1 | 2 // MPOL_F_NODE | MPOL_F_ADDR
+	for at := 0; at < len(bytes); at += hugePageSize {
+		if _, err := unix.Getrandom(bytes[at:at+1], 0); err != nil {
+			return false
+		}
+		bytes[at] = 0
+		var found int32
+		_, _, errno := unix.Syscall6(unix.SYS_GET_MEMPOLICY, uintptr(unsafe.Pointer(&found)), 0, 0,
+			uintptr(unsafe.Pointer(&bytes[at])), nodeOfAddress, 0)
+		if errno == 0 && node >= 0 && int(found) != node {
+			return false
+		}
+	}
+	return true
+}

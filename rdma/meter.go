@@ -1,0 +1,202 @@
+//go:build cgo
+
+package rdma
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"rdma-preflight/rdma/internal/verbs"
+)
+
+const (
+	stallLimit  = 10 * time.Second
+	glanceEvery = 250 * time.Millisecond
+	minWindows  = 10
+	maxWindows  = 600
+)
+
+// A meter times the lanes of an end from outside. Its figures come from the
+// times at which the lanes saw completions, so it may itself wake late.
+type meter struct {
+	*end
+	progress func(elapsed time.Duration, messages uint64) // may be nil
+
+	allowed uint64
+	now     []verbs.Sample  // by lane, as are the next three
+	moved   []time.Duration // when its slowest queue last completed something
+	first   []verbs.Sample  // at the end of the warm-up; nil before that
+	mark    []verbs.Sample  // at the end of the last window
+
+	began, beganCPU, glanced time.Duration
+	windows                  []float64
+}
+
+// measure runs the started lanes for as long as the spec says. After an error
+// it still returns what was measured.
+func (e *end) measure(ctx context.Context, progress func(time.Duration, uint64)) (rates, error) {
+	m := &meter{
+		end: e, progress: progress, glanced: verbs.Now(),
+		now: make([]verbs.Sample, len(e.lanes)), moved: slices.Repeat([]time.Duration{verbs.Now()}, len(e.lanes)),
+	}
+	run := m.timed
+	if e.spec.Iterations > 0 {
+		run = m.counted
+	}
+	err := run(ctx)
+	return m.rates(), err
+}
+
+// counted makes one window of all the iterations, as perftest does.
+func (m *meter) counted(ctx context.Context) error {
+	if !m.spec.Latency {
+		m.allow(m.warmUp())
+	}
+	if err := m.await(ctx, 0, m.reached(m.warmUp())); err != nil {
+		return err
+	}
+	m.begin()
+	for i := range m.first {
+		m.first[i].At = m.began // the queues have run dry
+	}
+	m.allow(m.quota())
+	return m.await(ctx, 0, m.reached(m.quota()))
+}
+
+// timed measures windows that each reach from one completion to another. One
+// without a completion joins the next, and both get the rate of the two.
+func (m *meter) timed(ctx context.Context) error {
+	m.allow(verbs.Unlimited)
+	warm := uint64(m.slots) // so that every slot has been written
+	if m.spec.Latency {
+		warm = m.warmUp() + 1
+	}
+	if err := m.await(ctx, verbs.Now()+min(m.spec.Duration/10, time.Second), m.reached(warm)); err != nil {
+		return err
+	}
+	m.begin()
+	count := min(max(int(m.spec.Duration/time.Second), minWindows), maxWindows)
+	length := m.spec.Duration / time.Duration(count)
+	for len(m.windows) < count {
+		if err := m.await(ctx, m.began+time.Duration(len(m.windows)+1)*length, m.advanced); err != nil {
+			return err
+		}
+		rate, due := m.rateSince(m.mark), min(int((verbs.Now()-m.began)/length), count)
+		for len(m.windows) < due {
+			m.windows = append(m.windows, rate)
+		}
+		copy(m.mark, m.now)
+	}
+	return nil
+}
+
+func (m *meter) allow(messages uint64) {
+	m.allowed = messages
+	for _, lane := range m.lanes {
+		lane.Allow(messages)
+	}
+}
+
+func (m *meter) begin() {
+	m.first, m.mark = slices.Clone(m.now), slices.Clone(m.now)
+	m.began, m.beganCPU = verbs.Now(), cpuTime()
+}
+
+func (m *meter) reached(messages uint64) func(lane int) bool {
+	return func(lane int) bool { return m.now[lane].Least >= messages && m.now[lane].Done >= messages }
+}
+
+func (m *meter) advanced(lane int) bool { return m.now[lane].At > m.mark[lane].At }
+
+// await returns once the time has come and the condition holds for every lane.
+func (m *meter) await(ctx context.Context, earliest time.Duration, holds func(lane int) bool) error {
+	for pause := 100 * time.Microsecond; ; {
+		if err := m.look(); err != nil {
+			return err
+		}
+		wait, ready := min(earliest-verbs.Now(), glanceEvery), true
+		for lane := range m.lanes {
+			ready = ready && holds(lane)
+		}
+		if wait <= 0 && ready {
+			return nil
+		}
+		if wait <= 0 {
+			wait, pause = pause, min(2*pause, 20*time.Millisecond)
+		}
+		if err := sleep(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+// look samples the lanes, and now and then the payload.
+func (m *meter) look() error {
+	now := verbs.Now()
+	for i, lane := range m.lanes {
+		sample := lane.Sample()
+		if sample.Least > m.now[i].Least || m.allowed > 0 && sample.Least >= m.allowed {
+			m.moved[i] = now
+		}
+		if m.now[i] = sample; now-m.moved[i] > m.patience() {
+			return fail(stageTransfer, adviceLostPath, "no message completed for %v", m.patience().Round(time.Second))
+		}
+	}
+	if now-m.glanced < glanceEvery {
+		return nil
+	}
+	m.glanced = now
+	if m.progress != nil && m.first != nil {
+		m.progress(now-m.began, m.messages())
+	}
+	return m.glance()
+}
+
+// patience allows for the time that one completion on every queue pair takes on a slow path.
+func (m *meter) patience() time.Duration {
+	perByte := 10 * time.Nanosecond
+	if m.port.Software {
+		perByte = time.Microsecond
+	}
+	return stallLimit + time.Duration(m.spec.QPs*m.signalEvery()*m.spec.Size)*perByte
+}
+
+func (m *meter) messages() (n uint64) {
+	for i, first := range m.first {
+		n += m.now[i].Done - first.Done
+	}
+	return n
+}
+
+func (m *meter) rateSince(then []verbs.Sample) (perSecond float64) {
+	for i, now := range m.now {
+		if now.At > then[i].At {
+			perSecond += float64(now.Done-then[i].Done) / (now.At - then[i].At).Seconds()
+		}
+	}
+	return perSecond
+}
+
+func (m *meter) rates() rates {
+	r := rates{Windows: m.windows, Messages: m.messages()}
+	for i, first := range m.first {
+		r.Seconds = max(r.Seconds, (m.now[i].At - first.At).Seconds())
+	}
+	if r.Messages == 0 || r.Seconds == 0 {
+		return rates{}
+	}
+	if len(r.Windows) == 0 {
+		r.Windows = []float64{float64(r.Messages) / r.Seconds}
+	}
+	r.cpu = 100 * float64(cpuTime()-m.beganCPU) / float64(max(verbs.Now()-m.began, 1))
+	return r
+}
+
+func cpuTime() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t) // Linux always has this clock
+	return time.Duration(t.Nano())
+}

@@ -1,0 +1,204 @@
+// Package rdma measures with real verbs: bandwidth and latency, in loopback or
+// against a peer, and the setting up of connections through rdma_cm. It opens
+// libibverbs and librdmacm at run time. Built without cgo, it measures nothing
+// and says why.
+package rdma
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"rdma-preflight/internal/plain"
+)
+
+// Op is an RDMA operation.
+type Op string
+
+// The operations.
+const (
+	Write Op = "write"
+	Read  Op = "read"
+	Send  Op = "send"
+)
+
+// A Spec asks for one measurement. The zero Spec is two seconds of RDMA WRITE
+// in messages of 64 KiB, on one queue pair.
+type Spec struct {
+	Op            Op   `json:"op"`
+	Latency       bool `json:"latency,omitempty"`
+	Bidirectional bool `json:"bidirectional,omitempty"`
+
+	Size    int `json:"size"`
+	QPs     int `json:"qps"` // in all; they are dealt out to the threads
+	Threads int `json:"threads"`
+	TxDepth int `json:"tx_depth,omitempty"` // 0 for 128, or the device's limit if that is lower
+
+	Duration   time.Duration `json:"duration_ns,omitempty"` // a tenth more goes to warming up
+	Iterations int           `json:"iterations,omitempty"`  // on each queue pair, in place of Duration
+
+	MTU            int  `json:"mtu,omitempty"`    // 0 for the largest that both ports take
+	Inline         *int `json:"inline,omitempty"` // nil for perftest's choice, as far as the device allows
+	TrafficClass   *int `json:"tclass,omitempty"` // nil for each end's lossless class
+	StrictOrdering bool `json:"strict_ordering,omitempty"`
+	RDMACM         bool `json:"rdma_cm,omitempty"` // iWARP always connects so
+}
+
+// The limits of a Spec. They bound what a client can make a server allocate.
+const (
+	maxBuffers    = 256 << 20
+	maxQPs        = 1024
+	maxThreads    = 256
+	maxRequests   = 1 << 18 // outstanding, over all queue pairs
+	maxInline     = 1024
+	maxIterations = 1 << 40
+	maxDuration   = 24 * time.Hour
+	minDuration   = 10 * time.Millisecond
+)
+
+const (
+	defaultDepth = 128
+	pageSize     = 4096
+	cacheLine    = 64
+)
+
+func (s Spec) withDefaults() Spec {
+	s.Op = cmp.Or(s.Op, Write)
+	s.Threads = cmp.Or(s.Threads, 1)
+	s.QPs = cmp.Or(s.QPs, s.Threads)
+	if s.Latency {
+		s.Size, s.TxDepth = cmp.Or(s.Size, 2), cmp.Or(s.TxDepth, 1)
+	}
+	s.Size = cmp.Or(s.Size, 64<<10)
+	if s.Iterations == 0 {
+		s.Duration = cmp.Or(s.Duration, 2*time.Second)
+	}
+	return s
+}
+
+// A bound is a number and the range that it must lie in.
+type bound struct {
+	what               string
+	value, least, most int
+}
+
+func within(bounds ...bound) error {
+	for _, b := range bounds {
+		if b.value < b.least || b.value > b.most {
+			return fmt.Errorf("%s must be from %d to %d, not %d", b.what, b.least, b.most, b.value)
+		}
+	}
+	return nil
+}
+
+func valueOr(p *int, fallback int) int {
+	if p == nil {
+		return fallback
+	}
+	return *p
+}
+
+// Validate says what is wrong with the Spec, on any device.
+func (s Spec) Validate() error {
+	s = s.withDefaults()
+	err := within(
+		bound{"the message size", s.Size, 1, maxBuffers},
+		bound{"the number of threads", s.Threads, 1, maxThreads},
+		bound{"the number of queue pairs", s.QPs, 1, maxQPs},
+		bound{"the send queue's depth", s.TxDepth, 0, maxRequests},
+		bound{"the number of iterations", s.Iterations, 0, maxIterations},
+		bound{"the inline size", valueOr(s.Inline, 0), 0, maxInline},
+		bound{"the traffic class", valueOr(s.TrafficClass, 0), 0, 255},
+	)
+	if err != nil {
+		return err
+	}
+	if buffers := s.layout(client).total; buffers > maxBuffers+pageSize {
+		return fmt.Errorf("the buffers would take %s at each end; the limit is %s", plain.Bytes(int64(buffers)), plain.Bytes(maxBuffers))
+	}
+	return s.validateChoices()
+}
+
+func (s Spec) validateChoices() error {
+	switch {
+	case s.Op != Write && s.Op != Read && s.Op != Send:
+		return plain.NotOneOf("operation", clean(string(s.Op)), []string{string(Write), string(Read), string(Send)})
+	case !slices.Contains([]int{0, 256, 512, 1024, 2048, 4096}, s.MTU):
+		return fmt.Errorf("an RDMA MTU is 256, 512, 1024, 2048 or 4096, not %d", s.MTU)
+	case s.MTU != 0 && s.RDMACM:
+		return errors.New("rdma_cm chooses the MTU itself")
+	case s.Iterations > 0 && s.Duration != 0:
+		return errors.New("give a duration or a number of iterations, not both")
+	case s.Iterations == 0 && (s.Duration < minDuration || s.Duration > maxDuration):
+		return fmt.Errorf("the duration must be from %v to 24h, not %v", minDuration, s.Duration)
+	case s.Latency && (s.QPs > 1 || s.Threads > 1 || s.TxDepth > 1 || s.Bidirectional):
+		return errors.New("latency is measured with one message at a time: on one queue pair and one thread, in one direction")
+	case s.Threads > s.QPs:
+		return fmt.Errorf("%d threads need a queue pair each, and there are %d", s.Threads, s.QPs)
+	case s.QPs*cmp.Or(s.TxDepth, defaultDepth) > maxRequests:
+		return fmt.Errorf("queue pairs times depth must not exceed %d", maxRequests)
+	case s.Op == Read && valueOr(s.Inline, 0) > 0:
+		return errors.New("a read carries no data out, so nothing can be inline")
+	}
+	return nil
+}
+
+// A side is one of the two ends of a measurement.
+type side bool
+
+const (
+	client side = true
+	server side = false
+)
+
+// posts reports whether a side sends requests of its own.
+func (s Spec) posts(me side) bool {
+	return me == client || s.Bidirectional || s.Latency && s.Op != Read
+}
+
+// gives reports whether data leaves a side.
+func (s Spec) gives(me side) bool {
+	if s.Op == Read {
+		return s.posts(!me)
+	}
+	return s.posts(me)
+}
+
+// receives reports whether a side must keep receives posted.
+func (s Spec) receives(me side) bool { return s.Op == Send && s.posts(!me) }
+
+// marked reports whether the last byte of a message announces its arrival.
+func (s Spec) marked() bool { return s.Latency && s.Op == Write }
+
+// A layout divides one side's memory: a page for the peer's greeting, then for
+// each queue pair a source if data leaves, and a sink if data arrives.
+type layout struct {
+	slots, stride   int
+	source, sink    int // the size of each; 0 if there is none
+	perQueue, total int
+}
+
+// layout lets small messages take turns at the cache lines of a page, as
+// perftest does: an adapter that writes one line over and over waits for itself.
+func (s Spec) layout(me side) layout {
+	l := layout{slots: 1, stride: roundUp(s.Size, cacheLine)}
+	if !s.Latency {
+		l.slots = max(1, min(pageSize/l.stride, cmp.Or(s.Iterations, pageSize)))
+	}
+	if s.gives(me) {
+		l.source = roundUp(s.Size, pageSize)
+	}
+	if s.gives(!me) {
+		l.sink = roundUp(s.Size, pageSize)
+	}
+	l.perQueue = l.source + l.sink
+	l.total = pageSize + s.QPs*l.perQueue
+	return l
+}
+
+func (l layout) sourceAt(queue int) int { return pageSize + queue*l.perQueue }
+func (l layout) sinkAt(queue int) int   { return l.sourceAt(queue) + l.source }
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
