@@ -21,10 +21,16 @@ Exit status: 0 ready, 1 not ready, 2 bad input (nothing was changed),
   rdma-preflight --fix --dry-run              see what --fix would change
   sudo rdma-preflight --fix --allow network   tune, and measure the effect
   sudo rdma-preflight undo                    put it all back`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.validateProbe(cmd); err != nil {
+				return err
+			}
+			return a.check(cmd.Context())
+		},
 	}
 	cmd.Flags().SortFlags = false
 	a.judgeFlags(cmd)
+	a.probeFlags(cmd)
 	a.sourceFlags(cmd)
 	a.outputFlags(cmd)
 	return cmd
@@ -35,5 +41,6 @@ func (a *app) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	a.addProbe(ctx, r)
 	return a.emit(r)
 }

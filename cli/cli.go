@@ -32,6 +32,7 @@ type app struct {
 	checks         []checks.Check
 	stdout, stderr io.Writer
 	options
+	probeOptions
 }
 
 func (a *app) commands() []*cobra.Command {
