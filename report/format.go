@@ -23,6 +23,10 @@ type format struct {
 var formats = []format{
 	{"text", []string{".txt"}, writeText},
 	{"json", []string{".json"}, writeJSON},
+	{"junit", []string{".xml"}, writeJUnit},
+	{"prometheus", []string{".prom"}, writePrometheus},
+	{"markdown", []string{".md"}, writeMarkdown},
+	{"html", []string{".html", ".htm"}, writeHTML},
 }
 
 // Formats returns the names that [Report.Write] takes.

@@ -1,0 +1,104 @@
+package report
+
+import (
+	"bytes"
+	"embed"
+	"html/template"
+	"io"
+	"strings"
+	"sync"
+
+	"rdma-preflight/checks"
+	"rdma-preflight/internal/plain"
+)
+
+//go:embed templates
+var templateFiles embed.FS
+
+// pages parses the templates on first use, so that no other format pays for them.
+var pages = sync.OnceValues(func() (*template.Template, error) {
+	return template.New("").Funcs(template.FuncMap{
+		"count": plain.Count,
+		"join":  strings.Join,
+	}).ParseFS(templateFiles, "templates/*")
+})
+
+// writePage renders a template. html/template keeps foreign text from becoming
+// markup; this also keeps it from steering a terminal or turning a line around.
+func writePage[T any](w io.Writer, name string, data T) error {
+	t, err := pages()
+	if err != nil {
+		return err
+	}
+	var page bytes.Buffer
+	if err := t.ExecuteTemplate(&page, name, data); err != nil {
+		return err
+	}
+	var out strings.Builder
+	for line := range strings.Lines(page.String()) {
+		if line = strings.TrimSpace(line); line != "" {
+			out.WriteString(plain.Line(line) + "\n")
+		}
+	}
+	_, err = io.WriteString(w, out.String())
+	return err
+}
+
+// A reportPage is what templates/report.html shows.
+type reportPage struct {
+	Host, Verdict, Tally string
+	Tone                 checks.Status // the colour of the verdict
+	Sample               bool
+	Unfinished           []string
+	Circumstances        []namedValue
+
+	Paths    []pathDrawing
+	Problems []pageFinding
+	Quiet    []pageFinding // what passed or was skipped
+
+	Effect    *effectDrawing
+	Bars      []barChart
+	Plots     []plot
+	MorePlots []plot // the distributions of a long sweep, folded away
+	Caveats   []string
+	Results   []table
+	Changes   table
+	Inventory []table
+}
+
+type pageFinding struct {
+	checks.Finding
+	Subjects string
+}
+
+func writeHTML(w io.Writer, r *Report, _ Options) error {
+	const fewDistributions = 2
+	page := reportPage{
+		Host: reportedHost(r), Verdict: verdictInWords(r), Tally: tally(r.Findings), Tone: checks.Fail,
+		Sample: r.isSample(), Unfinished: r.Unfinished, Circumstances: circumstances(r),
+		Effect: drawEffect(r), Bars: bandwidthBars(r), Plots: sweepPlots(r), Caveats: probeCaveats(r),
+		Results: resultTables(r),
+		Changes: changesTable(r), Inventory: inventoryTables(r),
+	}
+	if r.Verdict == Ready {
+		page.Tone = checks.Pass
+		if len(checksThat(checks.Warn, r.Findings)) > 0 {
+			page.Tone = checks.Warn
+		}
+	}
+	for _, p := range r.Ports {
+		page.Paths = append(page.Paths, drawPath(p))
+	}
+	for _, e := range entries(r.Findings) {
+		f := pageFinding{e.Finding, strings.Join(e.subjects, ", ")}
+		if needsAttention(e.Status) || e.Waived != "" {
+			page.Problems = append(page.Problems, f)
+		} else {
+			page.Quiet = append(page.Quiet, f)
+		}
+	}
+	distributions := latencyPlots(r)
+	shown := min(len(distributions), fewDistributions)
+	page.Plots, page.MorePlots = append(page.Plots, distributions[:shown]...), distributions[shown:]
+	return writePage(w, "report.html", page)
+}
