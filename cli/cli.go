@@ -37,6 +37,8 @@ type app struct {
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.diffCommand(),
+		a.fleetCommand(),
 		a.manualCommand(),
 	}
 }

@@ -1,0 +1,144 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"rdma-preflight/host"
+)
+
+func sampleProbed(name string, probes ...host.Probe) *Report {
+	r := sampleReport(name)
+	r.Probes = probes
+	return r
+}
+
+func shiftsOf(d *Diff) string {
+	var words []string
+	for _, m := range d.Measurements {
+		words = append(words, string(m.Change))
+	}
+	for _, p := range d.NotComparable {
+		words = append(words, p.Reason)
+	}
+	return strings.Join(words, "; ")
+}
+
+func TestDiffOfProbes(t *testing.T) {
+	at := func(gbps float64, changes ...func(*host.Probe)) host.Probe {
+		p := sampleProbe(host.Single, 65536, gbps)
+		for _, change := range changes {
+			change(&p)
+		}
+		return p
+	}
+	noisy := func(p *host.Probe) {
+		p.WindowsGbps = []float64{p.Gbps * 0.8, p.Gbps * 0.9, p.Gbps, p.Gbps * 1.1, p.Gbps * 1.2}
+	}
+	wild := func(p *host.Probe) { p.WindowsGbps = []float64{0, 0, p.Gbps, p.Gbps * 2, p.Gbps * 3} }
+	tail := func(factor float64) host.Probe {
+		p := sampleLatency(2)
+		p.Latency.P99 *= factor
+		return p
+	}
+	for name, c := range map[string]struct {
+		older, newer host.Probe
+		want         string
+	}{
+		"within tolerance":    {at(100), at(96), "steady"},
+		"exactly tolerance":   {at(100), at(95), "steady"},
+		"beyond tolerance":    {at(100), at(94), "worse"},
+		"faster":              {at(100), at(110), "better"},
+		"nothing arrives":     {at(100), at(0), "worse"},
+		"within noise":        {at(100, noisy), at(85, noisy), "steady"},
+		"beyond noise":        {at(100, noisy), at(75, noisy), "worse"},
+		"beyond any noise":    {at(100, wild), at(40, wild), "worse"},
+		"only gbps is edited": {at(100), at(100, func(p *host.Probe) { p.Gbps = 85 }), "worse"},
+		"failed":              {at(100), at(0, func(p *host.Probe) { p.Failure = &host.Failure{Stage: "connect"} }), "worse"},
+		"latency rises":       {sampleLatency(2), sampleLatency(2.3), "worse; steady"},
+		"latency falls":       {sampleLatency(2), sampleLatency(1.7), "better; steady"},
+		"the tail wobbles":    {tail(1), tail(1.4), "steady; steady"},
+		"the tail doubles":    {tail(1), tail(2), "steady; worse"},
+		"other size":          {at(100), at(5, func(p *host.Probe) { p.Size = 64 }), "size was 65536 B, is 64 B"},
+		"other operation":     {at(100), at(50, func(p *host.Probe) { p.Op = "read" }), "operation was write, is read"},
+		"other queue pairs":   {at(100), at(50, func(p *host.Probe) { p.Parameters.QPs = 4 }), "queue pairs was 1, is 4"},
+		"other route":         {at(100), at(50, func(p *host.Probe) { p.Peer = "node2" }), "route was loopback, is to node2"},
+		"other port":          {at(100), at(50, func(p *host.Probe) { p.Port = 2 }), "port was mlx5_0:1, is mlx5_0:2"},
+		"an MTU by hand":      {at(100), at(50, func(p *host.Probe) { p.Parameters.MTU = 256 }), "MTU was 4096, is 256"},
+		"far CPUs by hand":    {at(100), at(50, func(p *host.Probe) { p.Parameters.CPUs = host.CPUs(7) }), "CPUs was 1, is 7"},
+		"another near CPU":    {at(100), at(50, func(p *host.Probe) { p.Parameters.CPUs = host.CPUs(2) }), "worse"},
+		"no parameters":       {at(100), at(50, func(p *host.Probe) { p.Parameters, p.Port = host.Parameters{}, 0 }), "worse"},
+	} {
+		d := Compare(sampleProbed("node1", c.older), sampleProbed("node1", c.newer), DefaultTolerance)
+		if got := shiftsOf(d); got != c.want || d.Regressed != strings.Contains(c.want, "worse") {
+			t.Errorf("%s: got %q, regressed %t; want %q", name, got, d.Regressed, c.want)
+		}
+		if len(d.NotComparable) > 0 {
+			mustContain(t, rendered(t, d, "text"), "not comparable: "+c.want)
+		}
+	}
+}
+
+func TestDiffBlamesTheHostForItsOwnMTU(t *testing.T) {
+	newer := sampleProbed("node1", sampleProbe(host.Single, 65536, 80))
+	newer.Ports[0].MTU, newer.Probes[0].Parameters.MTU = 1024, 1024
+	if got := shiftsOf(Compare(sampleProbed("node1", sampleProbe(host.Single, 65536, 92)), newer, DefaultTolerance)); got != "worse" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestDiffOfTwinsThatProbedEachOther(t *testing.T) {
+	fast, slow := sampleProbe(host.Single, 65536, 92), sampleProbe(host.Single, 65536, 37)
+	fast.Peer, slow.Peer, slow.Device = "node2", "node1", "rocep25s0"
+	twin := sampleProbed("node2", slow)
+	twin.Ports[0].Device = slow.Device
+	if got := shiftsOf(Compare(sampleProbed("node1", fast), twin, DefaultTolerance)); got != "worse" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestDiffTakesAFixedHostAsItNowStands(t *testing.T) {
+	fixed := sampleFix() // from 37 to 55.5
+	plain := sampleProbed("node17", sampleProbe(host.Single, 65536, 55))
+	if got := shiftsOf(Compare(fixed, plain, DefaultTolerance)); got != "steady" {
+		t.Errorf("against the fix: %q", got)
+	}
+	fixed.Effect = Slower // and so taken back
+	if got := shiftsOf(Compare(fixed, plain, DefaultTolerance)); got != "better" {
+		t.Errorf("against a fix that was undone: %q", got)
+	}
+}
+
+func TestDiffOfBareProbes(t *testing.T) {
+	bare := func(gbps, p50 float64) *Report {
+		return sampleBare(t, fmt.Sprintf(`{"phase": "single", "device": "mlx5_0", "op": "write", "size": 65536,
+			"gbps": %g, "mpps": 0.1, "latency_us": {"p50": %g, "p99": 1.9}, "verified": true}`, gbps, p50))
+	}
+	for _, c := range []struct {
+		gbps, p50, tolerance float64
+		want                 string
+	}{
+		{98, 1.22, 5, "steady; steady; steady"},
+		{85, 1.2, 5, "worse; steady; steady"},
+		{85, 1.2, 20, "steady; steady; steady"},
+		{100, 1.4, 5, "steady; worse; steady"},
+	} {
+		if got := shiftsOf(Compare(bare(100, 1.2), bare(c.gbps, c.p50), c.tolerance)); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func TestDiffMatchesASweepInAnyOrder(t *testing.T) {
+	newer := sampleSweep()
+	newer.Probes[5].Gbps /= 2
+	newer.Probes = slices.Delete(newer.Probes, 0, 1)
+	slices.Reverse(newer.Probes)
+	d := Compare(sampleSweep(), newer, DefaultTolerance)
+	if moved := d.moved(); len(moved) != 1 || moved[0].Probe != "mlx5_0:1 write 64 B, depth 128, loopback" {
+		t.Errorf("moved: %+v", moved)
+	}
+	mustContain(t, rendered(t, d, "text"), "40 figures within noise or 5%", "only in the old report")
+}
