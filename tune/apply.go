@@ -265,8 +265,7 @@ func (e *Engine) putBack(steps []*step, links *linkWatch) {
 	for _, s := range steps {
 		s.entry.Confirmed = false
 	}
-	// An entry that stays on disk is harmless: its setting reads as it did before.
-	outcomes, _ := e.restore(entriesOf(steps), links)
+	outcomes := e.restore(entriesOf(steps), links)
 	for i, s := range steps {
 		if o := outcomes[i]; o.result == Failed {
 			s.Result, s.quiet = Failed, false

@@ -154,10 +154,13 @@ func Permitted(plan []Change) error {
 	return nil
 }
 
-// HasJournal reports whether there may be something to undo. It needs no privilege.
-func HasJournal(stateDir string) bool {
-	_, err := os.Lstat(filepath.Join(stateDir, journalName))
-	return !errors.Is(err, os.ErrNotExist)
+// MayHaveChanges reports whether there can be anything to undo, now or once a
+// fix that is under way has ended. It needs no privilege, and creates nothing.
+func MayHaveChanges(stateDir string) bool {
+	return slices.ContainsFunc([]string{stateDir, unitFile}, func(file string) bool {
+		_, err := os.Lstat(file)
+		return !errors.Is(err, os.ErrNotExist)
+	})
 }
 
 // HoldCPUsAwake keeps all CPUs out of the idle states that are slow to wake,

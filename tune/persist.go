@@ -24,7 +24,6 @@ const (
 	unitBody   = `
 [Unit]
 Description=Tune this host for RDMA
-Documentation=man:rdma-preflight(1)
 Wants=network-online.target
 After=network-online.target systemd-sysctl.service sys-kernel-config.mount
 RequiresMountsFor=%s
@@ -42,10 +41,13 @@ WantedBy=multi-user.target
 `
 )
 
+// PersistCheck stands where a check's id would in the change that installs the unit.
+const PersistCheck = "persist"
+
 // BootUnit returns the change that [Engine.Persist] makes, for a plan to show.
 func BootUnit(command []string) Change {
 	return Change{
-		Check: "persist", Setting: unitFile, From: absent, To: commandLine(command), Result: Planned, Class: Safe,
+		Check: PersistCheck, Setting: unitFile, From: absent, To: commandLine(command), Result: Planned, Class: Safe,
 		Target: Target{Kind: kindUnit},
 	}
 }

@@ -57,9 +57,7 @@ func (e *Engine) undo(ctx context.Context, wanted func(*entry) bool) ([]Change, 
 	var saveErr, linkErr error
 	links := e.watchLinks()
 	for _, entries := range slices.Backward(batches) {
-		var outcomes []*outcome
-		outcomes, saveErr = e.restore(entries, links)
-		for _, o := range outcomes {
+		for _, o := range e.restore(entries, links) {
 			if o.result != "" {
 				changes = append(changes, o.change())
 			}
@@ -69,7 +67,7 @@ func (e *Engine) undo(ctx context.Context, wanted func(*entry) bool) ([]Change, 
 		linkErr = fmt.Errorf("the link of %s did not come back within %v", strings.Join(dead, ", "), linkTimeout)
 	}
 	sweepErr := e.sweepFolders()
-	if len(batches) == 0 && len(e.journal.Entries) == 0 { // a journal of an earlier boot
+	if len(batches) > 0 || len(e.journal.Entries) == 0 { // which may be one of an earlier boot
 		saveErr = e.save()
 	}
 	return changes, errors.Join(cmp.Or(e.damage, saveErr), linkErr, sweepErr)
@@ -97,7 +95,7 @@ func (o *outcome) fail(err error) { o.result, o.reason, o.stays = Failed, err.Er
 
 // restore puts back entries of one batch, and returns an outcome for each. It
 // goes on without the journal if it must: the host matters more.
-func (e *Engine) restore(entries []*entry, links *linkWatch) ([]*outcome, error) {
+func (e *Engine) restore(entries []*entry, links *linkWatch) []*outcome {
 	outcomes := make([]*outcome, len(entries))
 	for i, x := range entries {
 		outcomes[i] = e.inspect(x)
@@ -107,7 +105,7 @@ func (e *Engine) restore(entries []*entry, links *linkWatch) ([]*outcome, error)
 	for _, o := range ours {
 		o.Confirmed = false
 	}
-	_ = e.save() // the save at the end reports the same trouble
+	_ = e.save()
 
 	// Undoing one member can disturb another (on ice, the last DSCP entry takes
 	// PFC and ETS with it), or clear the way for it. Hence a second round.
@@ -128,7 +126,8 @@ func (e *Engine) restore(entries []*entry, links *linkWatch) ([]*outcome, error)
 			e.forget(o.entry)
 		}
 	}
-	return outcomes, e.save()
+	_ = e.save() // an entry that stays on disk is harmless: its setting reads as it did before
+	return outcomes
 }
 
 // needsWrite is stricter than matches for ETS, to bring the willing bit back.
@@ -197,6 +196,7 @@ func (e *Engine) conclude(o *outcome) {
 		o.fail(err)
 	case !matches(o.target.Kind, now, o.Old):
 		o.fail(fmt.Errorf("it still reads %s: %w", now, cmp.Or(o.err, errors.New("the write did not take"))))
+		o.New, o.Confirmed = now, true // so that a later change by someone else is told from ours
 	case !matches(o.target.Kind, o.found, o.Old):
 		o.result = Undone
 	}

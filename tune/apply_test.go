@@ -1,0 +1,242 @@
+package tune
+
+import (
+	"context"
+	"encoding/binary"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"rdma-preflight/host"
+)
+
+func TestApplyEveryKind(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		changes := h.fix(everyKind()...)
+		wantAll(t, changes, Applied)
+		if len(changes) != len(everyKind()) {
+			t.Errorf("%d changes, want %d", len(changes), len(everyKind()))
+		}
+		for file, want := range map[string]string{
+			governor1: "performance", irq40: "1", hugePages: "1024", rmemMax: "134217728", tcpRmem: "4096 131072 134217728",
+			netClass + "eth0/mtu": "9000", tosFile: "106",
+		} {
+			if got := h.get(file); got != want {
+				t.Errorf("%s is %q, want %q", file, got, want)
+			}
+		}
+		want := fakeConfigSpace()
+		binary.LittleEndian.PutUint16(want[0x68:], 0x593f)
+		binary.LittleEndian.PutUint16(want[0x14e:], 0x0011)
+		if got, _ := os.ReadFile(h.root + nicConfig); !slices.Equal(got, want) {
+			t.Errorf("configuration space: control %x, ACS %x", got[0x68:0x6c], got[0x14c:0x150])
+		}
+		if again := h.fix(everyKind()[:5]...); len(again) > 0 {
+			t.Errorf("a second fix changed %+v", again)
+		}
+		h.wantRestored(before)
+	})
+}
+
+func TestOldValueIsTheLiveOne(t *testing.T) {
+	scenario(t, "stale plan", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.put(governor0, "ondemand")
+		before := h.state()
+		if c := wantChange(t, h.fix(governors()...), governor0, Applied, ""); c.From != "ondemand" {
+			t.Errorf("from %q", c.From)
+		}
+		h.wantRestored(before)
+	})
+	scenario(t, "menu", labNIC(), func(t *testing.T, h *fakeHost) {
+		const file = "/sys/kernel/mm/transparent_hugepage/enabled"
+		h.put(file, "always [madvise] never")
+		h.instead[file] = "always madvise [never]"
+		wantAll(t, h.fix(File(file, "", "never")), Applied)
+		if _, err := h.undo(); err != nil || h.get(file) != "madvise" {
+			t.Errorf("undo wrote %q: %v", h.get(file), err)
+		}
+	})
+}
+
+func TestNeverLowers(t *testing.T) {
+	scenario(t, "raised meanwhile", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.put(hugePages, "2048")
+		h.put(rmemMax, "268435456")
+		before := h.state()
+		changes := h.fix(HugePages(1, 0, 1024), Sysctl("net.core.rmem_max", "212992", "134217728"))
+		wantChange(t, changes, "huge pages on node 1", Held, "never lowered")
+		wantChange(t, changes, "net.core.rmem_max", Held, "never lowered")
+		h.wantState(before)
+		if h.fix(Sysctl("net.ipv4.tcp_rmem", "", "4096 87380 134217728")); h.get(tcpRmem) != "4096 131072 134217728" {
+			t.Errorf("tcp_rmem is %s", h.get(tcpRmem))
+		}
+	})
+}
+
+func TestIndependentChangesGoOn(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		h.refuse[governor0], h.refuse[irq40], h.instead[hugePages] = unix.EINVAL, unix.EPERM, "680"
+		changes := h.fix(everyKind()...)
+		wantChange(t, changes, governor0, Failed, "invalid argument")
+		wantChange(t, changes, governor1, Applied, "")
+		wantChange(t, changes, "CPUs of interrupt 40", Held, "the kernel places this interrupt")
+		wantChange(t, changes, "huge pages on node 1", Failed, "reads 680")
+		wantChange(t, changes, "eth0 mtu", Applied, "")
+		if got := h.get(hugePages); got != "0" {
+			t.Errorf("%s huge pages were kept", got)
+		}
+		h.wantRestored(before)
+	})
+}
+
+func TestGroupIsHeldWithoutConfigfs(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.must(os.RemoveAll(h.root + cmConfig))
+		before := h.state()
+		changes := h.fix(losslessGroup()...)
+		wantAll(t, changes, Held)
+		wantChange(t, changes, "eth0 PFC priorities", Held, "mount configfs")
+		h.wantState(before)
+	})
+}
+
+func TestSomeoneElsesConfigfsFolderStays(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.tos = "8"
+		h.put(tosFile, h.tos)
+		before := h.state()
+		wantAll(t, h.fix(losslessGroup()...), Applied)
+		h.wantRestored(before)
+	})
+}
+
+func TestFullStateFolder(t *testing.T) {
+	scenario(t, "from each write on", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		for full := 1; ; full++ {
+			h.saves, h.saveErr = 0, func(n int) error {
+				if n >= full {
+					return unix.ENOSPC
+				}
+				return nil
+			}
+			changes := h.fix(everyKind()...)
+			if h.saves < full {
+				break
+			}
+			wantChange(t, changes, "0000:81:00.0 ACS redirect bits", Failed, "no space left")
+			if full == 1 {
+				h.wantState(before)
+			}
+			h.wantRestored(before) // on a disk that is still full
+		}
+	})
+}
+
+func TestInterruptStopsBetweenChanges(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		ctx, cancel := context.WithCancel(t.Context())
+		h.nic.onWrite = cancel
+		e := h.open()
+		defer e.Close()
+		changes := e.Apply(ctx, h.plan(everyKind()...))
+		wantLossless(t, h)
+		wantChange(t, changes, "eth0 adaptive-rx", Held, "interrupted")
+	})
+}
+
+func TestSettling(t *testing.T) {
+	scenario(t, "a late drop is waited out", labNIC(), func(t *testing.T, h *fakeHost) {
+		began := time.Now()
+		h.dropCarrier(time.Second+time.Millisecond, 5*time.Second)
+		wantAll(t, h.fix(MTU("eth0", 1500, 9000)), Applied)
+		if waited := time.Since(began); waited < 6*time.Second || waited > 10*time.Second {
+			t.Errorf("waited %v", waited)
+		}
+	})
+	scenario(t, "so is a port that is not yet active", labNIC(), func(t *testing.T, h *fakeHost) {
+		const state = rdmaClass + "rdma0/ports/1/state"
+		h.nic.onWrite = func() { h.put(state, "1: DOWN") }
+		time.AfterFunc(9*time.Second+time.Millisecond, func() { h.put(state, "4: ACTIVE") })
+		if h.fix(AdaptiveRXOff("eth0")); h.get(state) != "4: ACTIVE" {
+			t.Error("it did not wait")
+		}
+	})
+	scenario(t, "a link that stays down undoes the change", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		h.dropCarrier(time.Millisecond, linkTimeout+10*time.Second)
+		wantChange(t, h.fix(MTU("eth0", 1500, 9000)), "eth0 mtu", Failed, "did not come back")
+		h.wantState(before)
+	})
+	scenario(t, "a link that was down is not waited for", labNIC(), func(t *testing.T, h *fakeHost) {
+		began := time.Now()
+		h.put(netClass+"eth0/carrier", "0")
+		if wantAll(t, h.fix(MTU("eth0", 1500, 9000)), Applied); time.Since(began) > 0 {
+			t.Errorf("waited %v", time.Since(began))
+		}
+	})
+	scenario(t, "a member that turns back fails its group", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		time.AfterFunc(time.Second+time.Millisecond, func() { h.put(tosFile, "4") })
+		wantChange(t, h.fix(losslessGroup()...), "rdma0:1 rdma_cm default ToS", Failed, "did not take")
+		h.wantState(before)
+	})
+}
+
+func TestAwaitPorts(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		time.AfterFunc(5*time.Second+time.Millisecond, func() { h.put(rdmaClass+"late0/ports/1/state", "4: ACTIVE") })
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if got := h.kernel().awaitPorts(ctx, []string{"rdma0:1", "eth0", "late0:1", "never0:1"}); !slices.Equal(got, []string{"never0:1"}) {
+			t.Errorf("missing %v", got)
+		}
+	})
+}
+
+func TestTwoEnginesTakeTurns(t *testing.T) {
+	scenario(t, "even with two state folders", labNIC(), func(t *testing.T, h *fakeHost) {
+		first, began := h.open(), time.Now()
+		if _, err := open(t.Context(), h.kernel(), h.root+"/other", func(string) {}); err == nil || time.Since(began) < lockWait {
+			t.Fatalf("a second engine after %v: %v", time.Since(began), err)
+		}
+		time.AfterFunc(time.Second, first.Close)
+		h.open().Close()
+		if len(h.news) != 1 {
+			t.Errorf("news %q", h.news)
+		}
+	})
+}
+
+func TestWritesStayInside(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		const outside, program = "/etc/motd", "/proc/sys/kernel/core_pattern"
+		h.put(outside, "hello")
+		h.put(program, "core")
+		h.put("/sys/kernel/two", "first\nsecond")
+		h.must(os.Symlink("../etc", h.root+"/sys/etc"))
+		h.must(os.Symlink(h.root+outside, h.root+"/sys/motd"))
+		h.must(os.Symlink(".."+program, h.root+"/sys/pattern"))
+		before := h.state()
+		irq := IRQAffinity(40, host.CPUs(0), host.CPUs(1))
+		irq.Target.Path = governor0
+		attempts := []Change{irq, MaxReadRequest("../../../../etc", 512, 4096), MTU("../../../etc", 1500, 9000), {Setting: "no kind"}}
+		for _, file := range []string{outside, "/sys/../etc/motd", "/sys/etc/motd", "/sys/motd", "sys/motd", "", program, "/sys/pattern", irq40, nicConfig, "/sys/kernel/two"} {
+			attempts = append(attempts, File(file, "", "x"))
+		}
+		e := h.open()
+		defer e.Close()
+		for _, c := range attempts {
+			c.Result = Planned // as if no plan had held it
+			if got := e.Apply(t.Context(), []Change{c}); len(got) != 1 || got[0].Result == Applied {
+				t.Errorf("%s: %+v", c.Setting, got)
+			}
+		}
+		h.wantState(before)
+	})
+}

@@ -1,0 +1,139 @@
+package tune
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/dcb"
+	"rdma-preflight/internal/nic"
+)
+
+// scenario runs a test on a fake host, with a clock on which waiting takes no time.
+func scenario(t *testing.T, name string, model *nicModel, test func(t *testing.T, h *fakeHost)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) { test(t, newFakeHost(t, model)) })
+	})
+}
+
+func with(m *nicModel, change func(*nicModel)) *nicModel {
+	change(m)
+	return m
+}
+
+// startingPoints are NICs as they come, and as someone has set them up otherwise.
+func startingPoints() map[string]*nicModel {
+	priority4 := func(m *nicModel) {
+		m.pause.RX, m.pause.TX, m.pfc, m.etsSet = false, false, 1<<4, true
+		_ = m.setETS(dcb.ETS{Classes: 8, Class: [8]uint8{4: 1}, Algorithm: [8]uint8{2, 2}, Share: [8]uint8{40, 60}})
+	}
+	dscpElsewhere := func(m *nicModel) {
+		priority4(m)
+		_ = m.addApp(dcb.App{Selector: selectDSCP, Protocol: 26, Priority: 4})
+	}
+	models := map[string]*nicModel{}
+	for name, model := range map[string]func() *nicModel{"lab": labNIC, "mlx5": mlx5, "bnxt": bnxt, "ice": ice} {
+		models[name] = model()
+		models[name+" with priority 4"] = with(model(), priority4)
+		models[name+" with DSCP 26 on priority 4"] = with(model(), dscpElsewhere)
+	}
+	return models
+}
+
+func wantLossless(t *testing.T, h *fakeHost) {
+	t.Helper()
+	m := h.nic
+	dscp := slices.DeleteFunc(slices.Clone(m.apps), func(a dcb.App) bool { return a.Selector != selectDSCP })
+	if m.pfc != 1<<3 || m.pause.RX || m.pause.TX || h.tos != "106" || !slices.Equal(dscp, []dcb.App{{Selector: selectDSCP, Protocol: 26, Priority: 3}}) {
+		t.Errorf("not lossless on priority 3: ToS %s, %s", h.tos, m)
+	}
+}
+
+func TestLosslessGroupOnEachDriver(t *testing.T) {
+	for name, model := range startingPoints() {
+		scenario(t, name, model, func(t *testing.T, h *fakeHost) {
+			before := h.state()
+			wantAll(t, h.fix(losslessGroup()...), Applied)
+			wantLossless(t, h)
+			if again := h.fix(losslessGroup()...); len(again) > 0 {
+				t.Errorf("a second fix changed %+v", again)
+			}
+			h.wantRestored(before)
+		})
+	}
+}
+
+func TestSMBDirectOnEachDriver(t *testing.T) {
+	for name, model := range startingPoints() {
+		scenario(t, name, model, func(t *testing.T, h *fakeHost) {
+			before, wanted := h.state(), losslessGroup(thirtyPercent())
+			if model.driver == "lab" || model.driver == "bnxt_en" {
+				wanted = losslessGroup(thirtyPercent(), port445())
+			}
+			wantAll(t, h.fix(wanted...), Applied)
+			wantLossless(t, h)
+			class := model.ets.Class[3]
+			alone := slices.Index(model.ets.Class[:], class) == 3 && !slices.Contains(model.ets.Class[4:], class)
+			if !alone || model.ets.Algorithm[class] != host.AlgorithmETS || model.ets.Share[class] != 30 {
+				t.Errorf("priority 3 has no class of its own with 30%%: %s", model)
+			}
+			h.wantRestored(before)
+		})
+	}
+}
+
+func TestRefusedGroupLeavesNothing(t *testing.T) {
+	for name, test := range map[string]struct {
+		model           *nicModel
+		more            []Change
+		culprit, reason string
+	}{
+		"refused":              {with(labNIC(), func(m *nicModel) { m.refusePFC = true }), nil, "eth0 PFC priorities", "invalid argument"},
+		"ignored":              {with(labNIC(), func(m *nicModel) { m.ignorePFC = true }), nil, "eth0 PFC priorities", "did not take"},
+		"ignored by ice":       {with(ice(), func(m *nicModel) { m.ignorePFC = true }), nil, "eth0 PFC priorities", "did not take"},
+		"firmware owns ice":    {with(ice(), func(m *nicModel) { m.firmwareOwned = true }), nil, "eth0 priority of DSCP 26", "invalid"},
+		"firmware owns bnxt":   {with(bnxt(), func(m *nicModel) { m.firmwareOwned = true }), nil, "eth0 priority of DSCP 26", "invalid"},
+		"port entry on mlx5":   {mlx5(), []Change{thirtyPercent(), port445()}, "eth0 priority of TCP port 445", "invalid"},
+		"pause beside ice PFC": {with(ice(), func(m *nicModel) { m.pfc = 1 << 4 }), nil, "eth0 pause", "not supported"},
+	} {
+		scenario(t, name, test.model, func(t *testing.T, h *fakeHost) {
+			before := h.state()
+			changes := h.fix(losslessGroup(test.more...)...)
+			wantAll(t, changes, Failed)
+			wantChange(t, changes, test.culprit, Failed, test.reason)
+			wantChange(t, changes, "rdma0:1 rdma_cm default ToS", Failed, "goes with "+test.culprit)
+			h.wantState(before)
+			h.wantRestored(before)
+		})
+	}
+}
+
+func TestSideEffectsAreReported(t *testing.T) {
+	scenario(t, "ice resets ETS", ice(), func(t *testing.T, h *fakeHost) {
+		changes := h.fix(losslessGroup()...)
+		wantChange(t, changes, "eth0 ETS", Applied, "the driver changed this")
+		if c := wantChange(t, changes, "eth0 priority of DSCP 26", Applied, ""); !strings.Contains(c.Warning, "resets the ETS") {
+			t.Errorf("warning %q", c.Warning)
+		}
+	})
+	scenario(t, "mlx5 turns pause off", mlx5(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		wantChange(t, h.fix(PFC("eth0", 0, 1<<3)), "eth0 pause", Applied, "the driver changed this")
+		h.wantRestored(before)
+	})
+}
+
+func TestUndoKeepsWhatOthersSetBesideOurs(t *testing.T) {
+	scenario(t, "ice", with(ice(), func(m *nicModel) { m.pause = nic.Pause{} }), func(t *testing.T, h *fakeHost) {
+		h.fix(AppPriority("eth0", host.SelectDSCP, 26, 0, 1<<3))
+		h.nic.pfc = 1 << 5
+		changes, err := h.undo()
+		wantAll(t, changes, Undone)
+		if err != nil || h.nic.pfc != 1<<5 || len(h.nic.apps) > 0 {
+			t.Errorf("%v; %s", err, h.nic)
+		}
+	})
+}

@@ -1,0 +1,185 @@
+package tune
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/dcb"
+	"rdma-preflight/internal/nic"
+)
+
+// A nicModel holds a NIC's settings and follows the rules of one driver, as
+// its Linux source has them. Driver "lab" has no rules.
+type nicModel struct {
+	driver   string
+	adaptive bool
+	pause    nic.Pause
+	pfc      uint8
+	ets      dcb.ETS
+	apps     []dcb.App
+
+	firmwareOwned bool // ice and bnxt then refuse every DCB write
+	etsSet        bool // bnxt
+	refusePFC     bool
+	ignorePFC     bool
+	onWrite       func()
+}
+
+const selectDSCP = uint8(host.SelectDSCP)
+
+func labNIC() *nicModel {
+	return &nicModel{driver: "lab", adaptive: true, pause: nic.Pause{Autoneg: true, RX: true, TX: true}, ets: oneClass()}
+}
+
+func mlx5() *nicModel {
+	m := &nicModel{driver: "mlx5_core", adaptive: true, pause: nic.Pause{RX: true, TX: true}}
+	m.ets = dcb.ETS{Classes: 8, Class: [8]uint8{1, 0, 2, 3, 4, 5, 6, 7}}
+	for class := range 8 {
+		m.ets.Algorithm[class], m.ets.Share[class] = host.AlgorithmVendor, 100
+	}
+	return m
+}
+
+// bnxt shows its cache, which is all zeros until the first write.
+func bnxt() *nicModel {
+	return &nicModel{driver: "bnxt_en", adaptive: true, pause: nic.Pause{Autoneg: true, RX: true, TX: true}, ets: dcb.ETS{Classes: 8}}
+}
+
+func ice() *nicModel {
+	m := &nicModel{driver: "ice", adaptive: true, pause: nic.Pause{Autoneg: true, RX: true, TX: true}, ets: oneClass()}
+	m.ets.Willing = 1
+	return m
+}
+
+func oneClass() dcb.ETS {
+	return dcb.ETS{Classes: 8, Algorithm: [8]uint8{host.AlgorithmETS}, Share: [8]uint8{100}}
+}
+
+func (m *nicModel) String() string {
+	apps := slices.SortedFunc(slices.Values(m.apps), func(a, b dcb.App) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+	return fmt.Sprintf("adaptive %v, pause %v, PFC %08b, ETS %v, apps %v", m.adaptive, m.pause, m.pfc, m.ets, apps)
+}
+
+func (m *nicModel) config() (dcb.Config, error) {
+	return dcb.Config{PFC: &dcb.PFC{Classes: 8, Enabled: m.pfc}, ETS: new(m.ets), Apps: slices.Clone(m.apps)}, nil
+}
+
+func (m *nicModel) trustsDSCP() bool {
+	return slices.ContainsFunc(m.apps, func(a dcb.App) bool { return a.Selector == selectDSCP })
+}
+
+func (m *nicModel) setPause(p nic.Pause) error {
+	switch {
+	case m.driver == "ice" && (m.pfc != 0 || p.Autoneg != m.pause.Autoneg):
+		return unix.EOPNOTSUPP
+	case m.driver == "mlx5_core" && p.Autoneg:
+		return unix.EINVAL
+	case m.driver == "mlx5_core" && (p.RX || p.TX):
+		m.pfc = 0
+	}
+	m.pause = p
+	return nil
+}
+
+func (m *nicModel) setPFC(p dcb.PFC) error {
+	switch {
+	case m.refusePFC || m.firmwareOwned || m.driver == "bnxt_en" && !m.etsSet:
+		return unix.EINVAL
+	case m.ignorePFC:
+		return nil
+	case m.driver == "mlx5_core" && p.Enabled != 0:
+		m.pause = nic.Pause{}
+	}
+	m.pfc = p.Enabled
+	return nil
+}
+
+func (m *nicModel) setETS(e dcb.ETS) error {
+	sum, shared := 0, false
+	for class, algorithm := range e.Algorithm {
+		switch {
+		case algorithm == host.AlgorithmETS:
+			sum, shared = sum+int(e.Share[class]), true
+		case m.driver == "mlx5_core":
+			e.Share[class] = 100
+		}
+	}
+	if m.firmwareOwned || shared && sum != 100 {
+		return unix.EINVAL
+	}
+	if m.driver == "ice" && m.trustsDSCP() {
+		e.Class = m.ets.Class
+	}
+	m.ets, m.etsSet = e, true
+	return nil
+}
+
+func (m *nicModel) addApp(app dcb.App) error {
+	same := func(a dcb.App) bool { return a.Selector == app.Selector && a.Protocol == app.Protocol }
+	onlyDSCP := m.driver == "ice" || m.driver == "mlx5_core"
+	switch {
+	case m.firmwareOwned || onlyDSCP && app.Selector != selectDSCP || m.driver == "ice" && slices.ContainsFunc(m.apps, same):
+		return unix.EINVAL
+	case slices.Contains(m.apps, app):
+		return unix.EEXIST
+	case m.driver == "mlx5_core":
+		m.apps = slices.DeleteFunc(m.apps, same)
+	case m.driver == "ice" && !m.trustsDSCP():
+		m.ets = oneClass()
+		for class := range uint8(8) {
+			m.ets.Class[class], m.ets.Algorithm[class] = class, host.AlgorithmETS
+		}
+	}
+	m.apps = append(m.apps, app)
+	return nil
+}
+
+func (m *nicModel) deleteApp(app dcb.App) error {
+	at := slices.Index(m.apps, app)
+	if at < 0 {
+		return unix.ENOENT
+	}
+	if m.apps = slices.Delete(m.apps, at, at+1); m.driver == "ice" && !m.trustsDSCP() {
+		m.ets, m.pfc = ice().ets, 0
+	}
+	return nil
+}
+
+func (m *nicModel) network(h *fakeHost) network {
+	return network{
+		adaptiveRX:    reader(h, func() (bool, error) { return m.adaptive, nil }),
+		pause:         reader(h, func() (nic.Pause, error) { return m.pause, nil }),
+		dcb:           reader(h, m.config),
+		setAdaptiveRX: writer(h, func(on bool) error { m.adaptive = on; return nil }),
+		setPause:      writer(h, m.setPause),
+		setPFC:        writer(h, m.setPFC),
+		setETS:        writer(h, m.setETS),
+		addApp:        writer(h, m.addApp),
+		deleteApp:     writer(h, m.deleteApp),
+	}
+}
+
+func reader[T any](h *fakeHost, read func() (T, error)) func(string) (T, error) {
+	return func(iface string) (value T, err error) {
+		if iface != h.iface {
+			return value, unix.ENODEV
+		}
+		return read()
+	}
+}
+
+func writer[T any](h *fakeHost, write func(T) error) func(string, T) error {
+	return func(iface string, value T) error {
+		if iface != h.iface {
+			return unix.ENODEV
+		}
+		if h.nic.onWrite != nil {
+			h.nic.onWrite()
+		}
+		return h.write(func() error { return write(value) })
+	}
+}

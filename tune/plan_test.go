@@ -1,0 +1,98 @@
+package tune
+
+import (
+	"slices"
+	"testing"
+
+	"rdma-preflight/host"
+)
+
+func routed(route host.Fact[bool]) *host.Facts {
+	return &host.Facts{Interfaces: map[string]host.Interface{"eth0": {DefaultRoute: route}}}
+}
+
+func TestPolicy(t *testing.T) {
+	no, yes, unreadable := host.Known(false), host.Known(true), host.Unreadable[bool]("no netlink")
+	network, mtu := []Class{Network}, MTU("eth0", 1500, 9000)
+	for name, test := range map[string]struct {
+		change Change
+		route  host.Fact[bool]
+		policy Policy
+		reason string // empty if it is planned
+	}{
+		"safe":                  {HugePages(0, 0, 1), yes, Policy{}, ""},
+		"network":               {mtu, no, Policy{}, "needs --allow network"},
+		"network allowed":       {mtu, no, Policy{Allow: network}, ""},
+		"pci":                   {MaxReadRequest("0000:01:00.0", 512, 4096), no, Policy{Allow: network}, "needs --allow pci"},
+		"default route":         {mtu, yes, Policy{Allow: network}, "needs --device eth0, since eth0 carries a default route"},
+		"both flags":            {mtu, yes, Policy{}, "needs --allow network --device eth0, since eth0 carries a default route"},
+		"unreadable routes":     {mtu, unreadable, Policy{Allow: network}, "needs --device eth0, since eth0 may carry a default route"},
+		"named":                 {mtu, yes, Policy{Allow: network, Named: []string{"eth0"}}, ""},
+		"named but not allowed": {mtu, yes, Policy{Named: []string{"eth0"}}, "needs --allow network"},
+		"MTU as a file":         {File("/sys/class/net/eth0/mtu", "1500", "9000"), no, Policy{}, "needs --allow network"},
+		"outside":               {File("/sys/../etc/motd", "a", "b"), no, Policy{}, "/etc/motd is outside /sys and /proc/sys"},
+		"names a program":       {Sysctl("kernel.modprobe", "a", "b"), no, Policy{}, "/proc/sys/kernel/modprobe is never written: it is no tuning setting"},
+		"held by its check":     {mtu.Hold("because"), no, Policy{}, "because"},
+	} {
+		want := Held
+		if test.reason == "" {
+			want = Planned
+		}
+		if got := Plan(routed(test.route), []Change{test.change}, test.policy); len(got) != 1 || got[0].Result != want || got[0].Reason != test.reason {
+			t.Errorf("%s: got %+v, want %s (%s)", name, got, want, test.reason)
+		}
+	}
+}
+
+func settingsOf(changes []Change) []string {
+	var names []string
+	for _, c := range changes {
+		names = append(names, c.Setting)
+	}
+	return names
+}
+
+func TestGroupIsHeldWhole(t *testing.T) {
+	group := losslessGroup()
+	group[0] = group[0].Hold("the firmware owns DCBX")
+	plan := Plan(routed(host.Known(false)), append(group, governors()...), Policy{Allow: []Class{Network}})
+	wantChange(t, plan, "eth0 pause", Held, "the firmware owns DCBX")
+	wantAll(t, plan[:len(group)], Held)
+	wantAll(t, plan[len(group):], Planned)
+}
+
+func TestGroupOrder(t *testing.T) {
+	got := settingsOf(Plan(routed(host.Known(false)), losslessGroup(port445(), thirtyPercent()), Policy{}))
+	want := []string{"eth0 pause", "eth0 priority of DSCP 26", "eth0 ETS", "eth0 priority of TCP port 445", "rdma0:1 rdma_cm default ToS", "eth0 PFC priorities"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestEachSettingOnce(t *testing.T) {
+	vlan := func(name string) []Change { return Together(name, MTU("eth0", 1500, 9000), MTU(name, 1500, 9000)) }
+	wanted := slices.Concat(vlan("eth0.1"), governors(), governors(), vlan("eth0.2"), []Change{PFC("eth0", 8, 8)})
+	plan := Plan(routed(host.Known(false)), wanted, Policy{})
+	if got, want := settingsOf(plan), []string{"eth0 mtu", "eth0.1 mtu", "eth0.2 mtu", governor0, governor1}; !slices.Equal(got, want) {
+		t.Fatalf("got %q", got)
+	}
+	if plan[0].Group != plan[2].Group {
+		t.Errorf("groups that share a port stay apart: %+v", plan)
+	}
+	rival := Plan(routed(host.Known(false)), append(governors()[:1], File(governor0, "powersave", "ondemand")), Policy{})
+	wantChange(t, rival[1:], governor0, Held, "cpu.governor wants")
+}
+
+func FuzzETS(f *testing.F) {
+	for _, seed := range []string{thirtyPercent().To, thirtyPercent().From, "classes 1,0,2,3,4,5,6,7 shares vendor/100,cbs,7/3 willing", "classes 300 shares 1%%", ""} {
+		f.Add(seed, []byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text string, raw []byte) {
+		_, _ = parseETS(text)
+		raw = append(raw, make([]byte, 25)...)
+		want := host.ETS{Willing: raw[0]&1 == 1, Class: [8]uint8(raw[1:]), Algorithm: [8]uint8(raw[9:]), Share: [8]uint8(raw[17:])}
+		if got, err := parseETS(formatETS(want)); err != nil || got != want {
+			t.Errorf("%+v came back as %+v, %v", want, got, err)
+		}
+	})
+}

@@ -1,0 +1,235 @@
+package tune
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+const journalPath = "/state/" + journalName
+
+func TestSeveralFixesBeforeOneUndo(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		h.fix(HugePages(1, 0, 512))
+		h.fix(losslessGroup()...)
+		h.fix(everyKind()...)
+		h.put(governor0, "powersave")
+		wantChange(t, h.fix(governors()...), governor0, Applied, "")
+		h.wantRestored(before)
+	})
+}
+
+func TestUndoSinceLeavesEarlierFixes(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		h.fix(append(governors(), HugePages(1, 0, 512))...)
+		earlier := h.state()
+		e := h.open()
+		mark := e.Mark()
+		wantAll(t, e.Apply(t.Context(), h.plan(everyKind()...)), Applied)
+		_, err := e.UndoSince(t.Context(), mark)
+		e.Close()
+		h.must(err)
+		h.wantState(earlier)
+		h.wantRestored(before)
+	})
+}
+
+func TestUndoLeavesWhatSomeoneElseChanged(t *testing.T) {
+	scenario(t, "a single value", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.fix(append(governors(), Together("mtu", MTU("eth0", 1500, 9000))...)...)
+		h.put(governor0, "ondemand")
+		h.put(netClass+"eth0/mtu", "4200")
+		changes, err := h.undo()
+		h.must(err)
+		wantChange(t, changes, governor0, Held, "someone else has changed it from performance to ondemand")
+		wantChange(t, changes, "eth0 mtu", Held, "to 4200")
+		wantChange(t, changes, governor1, Undone, "")
+		if again, _ := h.undo(); len(again) > 0 || h.get(governor0) != "ondemand" {
+			t.Errorf("then %+v, and the governor is %s", again, h.get(governor0))
+		}
+	})
+	scenario(t, "a member of a group", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		h.fix(losslessGroup()...)
+		h.nic.pfc |= 1 << 4
+		theirs := h.state()
+		changes, err := h.undo()
+		h.must(err)
+		wantChange(t, changes, "eth0 PFC priorities", Held, "from 3 to 3,4")
+		wantChange(t, changes, "eth0 pause", Held, "set that back to 3, then run undo again")
+		h.wantState(theirs)
+		h.nic.pfc = 1 << 3
+		h.wantRestored(before)
+	})
+}
+
+func TestUndoFollowsItsDevice(t *testing.T) {
+	scenario(t, "renamed, and its name taken", labNIC(), func(t *testing.T, h *fakeHost) {
+		nic := h.nic.String()
+		h.fix(everyKind()...)
+		h.iface = "fabric0"
+		h.must(os.Rename(h.root+netClass+"eth0", h.root+netClass+h.iface))
+		h.must(os.Rename(h.root+rdmaClass+"rdma0", h.root+rdmaClass+"roce0"))
+		h.put(netClass+"eth0/mtu", "9000")
+		h.put(netClass+"eth0/ifindex", "7")
+		changes, err := h.undo()
+		h.must(err)
+		wantAll(t, changes, Undone)
+		folders, _ := os.ReadDir(h.root + cmConfig)
+		if h.get(netClass+"fabric0/mtu") != "1500" || h.get(netClass+"eth0/mtu") != "9000" || h.tos != "0" || h.nic.String() != nic || len(folders) != 1 {
+			t.Error(h.state())
+		}
+	})
+	scenario(t, "gone", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.fix(everyKind()...)
+		h.must(os.RemoveAll(h.root + netClass + "eth0"))
+		h.must(os.RemoveAll(h.root + rdmaClass + "rdma0"))
+		h.must(os.RemoveAll(h.root + "/proc/irq/40"))
+		changes, err := h.undo()
+		h.must(err)
+		for _, setting := range []string{"eth0 mtu", "eth0 PFC priorities", "rdma0:1 rdma_cm default ToS", "CPUs of interrupt 40"} {
+			wantChange(t, changes, setting, Held, "gone")
+		}
+		wantChange(t, changes, governor0, Undone, "")
+		if again, err := h.undo(); len(again) > 0 || err != nil {
+			t.Errorf("then %+v, %v", again, err)
+		}
+	})
+	scenario(t, "in another network namespace", labNIC(), func(t *testing.T, h *fakeHost) {
+		enter := func(namespace string) {
+			h.must(os.RemoveAll(h.root + "/proc/self"))
+			h.must(os.MkdirAll(h.root+"/proc/self/ns", 0o755))
+			h.must(os.Symlink(namespace, h.root+"/proc/self/ns/net"))
+		}
+		enter("net:[1]")
+		before := h.state()
+		h.fix(everyKind()...)
+		enter("net:[2]")
+		changes, _ := h.undo()
+		wantChange(t, changes, "net.core.rmem_max", Failed, "another network namespace")
+		enter("net:[1]")
+		h.wantRestored(before)
+	})
+}
+
+func TestUndoAfterAReboot(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.fix(governors()...)
+		h.put(bootFile, "second-boot") // and someone else's boot script sets the same governor
+		h.wantRestored(h.state())
+		if len(h.news) != 1 || !strings.Contains(h.news[0], "rebooted") {
+			t.Errorf("news %q", h.news)
+		}
+	})
+}
+
+func TestFailedUndoCanBeRepeated(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		h.fix(everyKind()...)
+		h.refuse[governor0], h.nic.ignorePFC = unix.EBUSY, true
+		changes, _ := h.undo()
+		wantChange(t, changes, governor0, Failed, "still reads performance")
+		wantChange(t, changes, "eth0 PFC priorities", Failed, "did not take")
+		wantChange(t, changes, governor1, Undone, "")
+		h.refuse[governor0], h.nic.ignorePFC = nil, false
+		h.wantRestored(before)
+	})
+}
+
+func TestUndoWithAReadOnlyStateFolder(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		h.fix(everyKind()...)
+		e := h.open()
+		e.store = func(string, journal) error { return unix.EROFS }
+		if _, err := e.Undo(t.Context()); err == nil {
+			t.Error("no error")
+		}
+		e.Close()
+		h.wantState(before)
+		h.wantRestored(before)
+	})
+}
+
+func TestBadJournalIsNeverOverwritten(t *testing.T) {
+	for name, test := range map[string]struct {
+		damage   func([]byte) []byte
+		says     string
+		restores bool // the first entry
+	}{
+		"newer":          {func(j []byte) []byte { return bytes.Replace(j, []byte(`"format": 1`), []byte(`"format": 2`), 1) }, "has format 2", false},
+		"empty":          {func([]byte) []byte { return nil }, "not a readable journal", false},
+		"zeros":          {func(j []byte) []byte { return make([]byte, len(j)) }, "not a readable journal", false},
+		"other JSON":     {func([]byte) []byte { return []byte(`{"format":1}`) }, "damaged after entry 0", false},
+		"null entry":     {func([]byte) []byte { return []byte(`{"format":1,"entries":[null]}`) }, "damaged after entry 0", false},
+		"torn":           {func(j []byte) []byte { return j[:len(j)-40] }, "damaged after entry 1", true},
+		"garbage at end": {func(j []byte) []byte { return append(j, "{x"...) }, "damaged after entry 2", true},
+	} {
+		scenario(t, name, labNIC(), func(t *testing.T, h *fakeHost) {
+			h.fix(governors()...)
+			good, _ := os.ReadFile(h.root + journalPath)
+			bad := test.damage(good)
+			h.must(os.WriteFile(h.root+journalPath, bad, 0o600))
+			wantChange(t, h.fix(HugePages(1, 0, 1024)), "huge pages on node 1", Failed, test.says)
+			if _, err := h.undo(); err == nil || !strings.Contains(err.Error(), test.says) {
+				t.Errorf("undo: %v", err)
+			}
+			if now, err := os.ReadFile(h.root + journalPath); err != nil || !bytes.Equal(now, bad) {
+				t.Errorf("the journal is now %q, %v", now, err)
+			}
+			if restored := h.get(governor0) == "powersave"; restored != test.restores || h.get(hugePages) != "0" {
+				t.Error(h.state())
+			}
+		})
+	}
+}
+
+func TestEveryCutOfAJournalIsNoticed(t *testing.T) {
+	data, err := os.ReadFile(format1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for size := range len(bytes.TrimSpace(data)) {
+		if _, err := decodeJournal(data[:size]); err == nil {
+			t.Fatalf("the first %d bytes pass for a journal", size)
+		}
+	}
+}
+
+func TestJournalCannotWriteElsewhere(t *testing.T) {
+	scenario(t, "edited target", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.fix(governors()...)
+		h.put("/etc/motd", "performance")
+		h.put(journalPath, strings.ReplaceAll(h.get(journalPath), governor0, "/sys/../etc/motd"))
+		changes, _ := h.undo()
+		if wantChange(t, changes, "/sys/../etc/motd", Failed, "outside /sys"); h.get("/etc/motd") != "performance" {
+			t.Error("it was written")
+		}
+	})
+	scenario(t, "writable by others", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.fix(governors()...)
+		h.must(os.Chmod(h.root+journalPath, 0o666))
+		if changes, err := h.undo(); len(changes) > 0 || err == nil {
+			t.Errorf("%+v, %v", changes, err)
+		}
+	})
+}
+
+const format1 = "../testdata/format1/journal.json"
+
+func TestJournalOfFormat1(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		before := h.state()
+		h.fix(everyKind()...)
+		kept, err := os.ReadFile(format1)
+		h.must(err)
+		h.must(os.WriteFile(h.root+journalPath, kept, 0o600))
+		h.wantRestored(before)
+	})
+}
