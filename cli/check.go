@@ -25,12 +25,19 @@ Exit status: 0 ready, 1 not ready, 2 bad input (nothing was changed),
 			if err := a.validateProbe(cmd); err != nil {
 				return err
 			}
+			if err := a.validateFix(cmd); err != nil {
+				return err
+			}
+			if a.fix {
+				return a.fixCommand(cmd.Context())
+			}
 			return a.check(cmd.Context())
 		},
 	}
 	cmd.Flags().SortFlags = false
 	a.judgeFlags(cmd)
 	a.probeFlags(cmd)
+	a.fixFlags(cmd)
 	a.sourceFlags(cmd)
 	a.outputFlags(cmd)
 	return cmd

@@ -33,12 +33,15 @@ type app struct {
 	stdout, stderr io.Writer
 	options
 	probeOptions
+	fixOptions
 }
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.diffCommand(),
 		a.fleetCommand(),
+		a.undoCommand(),
+		a.runCommand(),
 		a.manualCommand(),
 	}
 }

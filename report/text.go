@@ -19,11 +19,16 @@ func writeText(w io.Writer, r *Report, o Options) error {
 	s.unfinished(r)
 	s.ports(r)
 	s.findings(r, o)
+	s.tuning(r, o)
 	s.sampleNote(r)
 	return s.flush()
 }
 
 func (s *screen) verdict(r *Report) {
+	if r.Command == "undo" {
+		s.undoVerdict(r)
+		return
+	}
 	word, style := s.verdictWord(r)
 	lead := style.Render(word) + "   "
 	name := plain.Line(r.Host)

@@ -1,5 +1,7 @@
 package report
 
+import "rdma-preflight/host"
+
 // Effect says what a fix did to the measured bandwidth.
 type Effect string
 
@@ -40,6 +42,9 @@ type Run struct {
 	Command  []string `json:"command"`
 	ExitCode int      `json:"exit_code"`
 	Seconds  float64  `json:"seconds"`
+	// CPUs and Nodes are what it was bound to; empty if it was not.
+	CPUs  host.CPUSet `json:"cpus,omitzero"`
+	Nodes []int       `json:"numa_nodes,omitempty"`
 	// CounterGrowth holds, by "device:port", the counters that grew meanwhile.
 	CounterGrowth map[string]map[string]uint64 `json:"counter_growth,omitempty"`
 }

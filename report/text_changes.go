@@ -1,0 +1,232 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/charmbracelet/lipgloss"
+
+	"rdma-preflight/internal/plain"
+	"rdma-preflight/tune"
+)
+
+// shownChanges is how many of one check's safe changes are listed without -v.
+const shownChanges = 4
+
+// tuning adds what was or would be changed, and to what effect.
+func (s *screen) tuning(r *Report, o Options) {
+	switch r.Command {
+	case "plan", "fix", "run", "undo":
+		s.changes(r, o)
+		s.effect(r)
+		s.ran(r.Run)
+		s.afterChanges(r)
+	default:
+		s.fixable(r)
+	}
+}
+
+// A changeBlock is the changes of one check that ended alike.
+type changeBlock struct {
+	check   string
+	result  tune.Result
+	changes []tune.Change
+}
+
+func changeBlocks(changes []tune.Change) []changeBlock {
+	var blocks []changeBlock
+	for _, c := range changes {
+		at := slices.IndexFunc(blocks, func(b changeBlock) bool { return b.check == c.Check && b.result == c.Result })
+		if at < 0 {
+			at, blocks = len(blocks), append(blocks, changeBlock{check: c.Check, result: c.Result})
+		}
+		blocks[at].changes = append(blocks[at].changes, c)
+	}
+	slices.SortStableFunc(blocks, func(a, b changeBlock) int {
+		return slices.Index(resultOrder, a.result) - slices.Index(resultOrder, b.result)
+	})
+	return blocks
+}
+
+var resultOrder = []tune.Result{tune.Failed, tune.Planned, tune.Applied, tune.Undone, tune.Held}
+
+func countResult(changes []tune.Change, result tune.Result) int {
+	n := 0
+	for _, c := range changes {
+		if c.Result == result {
+			n++
+		}
+	}
+	return n
+}
+
+func changeTally(r *Report) string {
+	var parts []string
+	for _, result := range resultOrder {
+		word := string(result)
+		if result == tune.Held && r.Command == "undo" {
+			word = "left alone"
+		}
+		if n := countResult(r.Changes, result); n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", word))
+		}
+	}
+	switch {
+	case len(parts) > 0:
+		return strings.Join(parts, ", ")
+	case r.Verdict == Incomplete:
+		return "nothing was changed"
+	case r.Command == "undo":
+		return "nothing to undo"
+	}
+	return "nothing to change"
+}
+
+// undoVerdict is the first line of an undo, which judges nothing.
+func (s *screen) undoVerdict(r *Report) {
+	word := s.green.Render("RESTORED")
+	switch {
+	case r.Verdict == Incomplete:
+		word = s.red.Render("INCOMPLETE")
+	case len(r.Changes) == 0:
+		word = s.green.Render("UNCHANGED")
+	}
+	s.flow(word+"   ", 2, s.normal, r.Host+": "+changeTally(r))
+}
+
+func (s *screen) changes(r *Report, o Options) {
+	s.gap()
+	if r.Command != "undo" { // whose first line says it
+		s.line(s.bold.Render("Changes"), "   ", changeTally(r))
+	}
+	for _, b := range changeBlocks(r.Changes) {
+		s.changeBlock(b, o.Verbose || b.result == tune.Failed || b.result == tune.Held && r.Command == "undo")
+	}
+}
+
+func (s *screen) resultLabel(result tune.Result) string {
+	word, style := "HELD", s.yellow
+	switch result {
+	case tune.Planned:
+		word, style = "PLAN", s.cyan
+	case tune.Applied:
+		word, style = "SET", s.green
+	case tune.Undone:
+		word, style = "BACK", s.green
+	case tune.Failed:
+		word, style = "FAIL", s.red
+	case tune.Held:
+	}
+	return pad(style.Render(word), findingIndent)
+}
+
+func (s *screen) changeBlock(b changeBlock, inFull bool) {
+	heading := s.resultLabel(b.result) + s.bold.Render(plain.Line(b.check))
+	if b.result != tune.Undone && b.result != tune.Failed && slices.ContainsFunc(b.changes, func(c tune.Change) bool { return c.DropsLink }) {
+		heading += s.dim.Render("  (may drop the link)")
+	}
+	s.line(heading)
+	var notes []string
+	for start := 0; start < len(b.changes); {
+		end := start + 1
+		for end < len(b.changes) && b.changes[end].Reason == b.changes[start].Reason {
+			end++
+		}
+		s.changeLines(b.changes[start:end], inFull)
+		if reason := b.changes[start].Reason; reason != "" {
+			s.flow(strings.Repeat(" ", findingIndent)+s.dim.Render("> "), findingIndent+2, s.normal, reason)
+		}
+		start = end
+	}
+	for _, c := range b.changes {
+		if c.Warning != "" && (b.result == tune.Planned || b.result == tune.Applied) && !slices.Contains(notes, c.Warning) {
+			notes = append(notes, c.Warning)
+			s.flow(strings.Repeat(" ", findingIndent)+s.yellow.Render("! "), findingIndent+2, s.normal, c.Warning)
+		}
+	}
+}
+
+// changeLines lists changes with their values in a column. A long list of safe
+// ones is cut short, but never one that an operator has to approve.
+func (s *screen) changeLines(changes []tune.Change, inFull bool) {
+	more := 0
+	if !inFull && len(changes) > shownChanges+1 && changes[0].Class == tune.Safe {
+		changes, more = changes[:shownChanges-1], len(changes)-shownChanges+1
+	}
+	width := 0
+	for _, c := range changes {
+		if w := lipgloss.Width(c.Setting); w <= columns/2 {
+			width = max(width, w)
+		}
+	}
+	indent := strings.Repeat(" ", findingIndent)
+	for _, c := range changes {
+		name, from, to := plain.Line(c.Setting), plain.Line(c.From), plain.Line(c.To)
+		values := from + " -> " + to
+		switch lead := indent + pad(name, width) + "  "; {
+		case lipgloss.Width(lead+values) <= columns:
+			s.line(lead, values)
+		case lipgloss.Width(indent+name+"  "+values) <= columns:
+			s.line(indent, name, "  ", values)
+		case lipgloss.Width(indent+"  "+values) <= columns:
+			s.paragraph(findingIndent, s.normal, name)
+			s.line(indent, "  ", values)
+		default:
+			s.paragraph(findingIndent, s.normal, name)
+			s.paragraph(findingIndent+5, s.normal, from)
+			s.flow(indent+"  -> ", findingIndent+5, s.normal, to)
+		}
+	}
+	if more > 0 {
+		s.paragraph(findingIndent, s.dim, fmt.Sprintf("and %d more (-v lists them)", more))
+	}
+}
+
+func (s *screen) afterChanges(r *Report) {
+	s.gap()
+	persists := slices.ContainsFunc(r.Changes, func(c tune.Change) bool { return c.Check == tune.PersistCheck && c.Result == tune.Applied })
+	switch {
+	case r.Command == "plan":
+		s.paragraph(0, s.dim, "This was a dry run: nothing was changed.")
+	case r.Command != "fix" || countResult(r.Changes, tune.Applied) == 0:
+	case persists:
+		s.line("Repeated at each boot. To take it all back:  ", s.bold.Render("sudo rdma-preflight undo"))
+	default:
+		s.line("In force until a reboot (see --persist), or:  ", s.bold.Render("sudo rdma-preflight undo"))
+	}
+}
+
+// fixable ends a plain check with what --fix could do about it.
+func (s *screen) fixable(r *Report) {
+	if r.Facts == nil {
+		return
+	}
+	count := map[tune.Class]int{}
+	seen := map[[2]string]bool{} // findings are counted as the list above folds them
+	for _, f := range r.Findings {
+		plan := tune.Plan(r.Facts, f.Changes, tune.Policy{Allow: []tune.Class{tune.Network, tune.PCI}})
+		at := slices.IndexFunc(plan, func(c tune.Change) bool { return c.Result == tune.Planned })
+		if key := [2]string{f.Check, f.Summary}; at >= 0 && !seen[key] {
+			seen[key] = true
+			count[plan[at].Class]++
+		}
+	}
+	if len(seen) == 0 {
+		return
+	}
+	s.gap()
+	command := "sudo rdma-preflight --fix"
+	if n := count[tune.Safe]; n > 0 {
+		s.line(fmt.Sprint(n, " can be fixed now:  "), s.bold.Render(command), s.dim.Render("   (preview: --dry-run)"))
+	}
+	for _, class := range []tune.Class{tune.Network, tune.PCI} {
+		switch n := count[class]; {
+		case n == 0:
+		case count[tune.Safe] > 0:
+			s.line(fmt.Sprint(n, " more with:         "), s.bold.Render(fmt.Sprint(command, " --allow ", class)))
+		default:
+			s.line(fmt.Sprint(n, " can be fixed:  "), s.bold.Render(fmt.Sprint(command, " --allow ", class)), s.dim.Render("   (preview: --dry-run)"))
+		}
+	}
+}
