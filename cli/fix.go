@@ -15,9 +15,19 @@ import (
 // A fixer is one run of a command that changes the host. It holds the lock.
 type fixer struct {
 	*app
-	engine *tune.Engine
+	engine engine
 	gauge  *gauge
 	r      *report.Report
+}
+
+// engine is what a fixer needs of a [tune.Engine].
+type engine interface {
+	Recover(ctx context.Context) ([]tune.Change, error)
+	Apply(ctx context.Context, plan []tune.Change) []tune.Change
+	Mark() tune.Mark
+	UndoSince(ctx context.Context, mark tune.Mark) ([]tune.Change, error)
+	Persist(command []string) tune.Change
+	Close()
 }
 
 func (a *app) fixCommand(ctx context.Context) error {

@@ -66,13 +66,13 @@ func (f *fixer) probe(ctx context.Context, phase host.Phase) reading {
 				got = append(got, portRuns{p})
 			}
 		}
+		if !slices.ContainsFunc(got, func(runs portRuns) bool { return sound(runs.last()) }) {
+			break
+		}
 		view.Ports = slices.DeleteFunc(slices.Clone(view.Ports), func(p checks.Port) bool {
 			at := got.index(p.Device, p.Port)
 			return at < 0 || !sound(got[at].last())
 		})
-		if len(view.Ports) == 0 {
-			break
-		}
 	}
 	return got
 }
