@@ -58,6 +58,8 @@ type Machine struct {
 // CPU describes the processors and their power management.
 type CPU struct {
 	Model    string       `json:"model,omitempty"`
+	Sockets  int          `json:"sockets,omitempty"` // live only
+	Cores    int          `json:"cores,omitempty"`   // live only
 	Online   CPUSet       `json:"online,omitzero"`
 	Isolated CPUSet       `json:"isolated,omitzero"` // isolated or nohz_full
 	Policies []CPUPolicy  `json:"policies,omitempty"`
@@ -112,6 +114,7 @@ type Software struct {
 	Providers   Fact[[]string]    `json:"providers,omitzero"`    // libibverbs plug-ins, such as "mlx5"
 	DeviceNodes Fact[[]string]    `json:"device_nodes,omitzero"` // the names in /dev/infiniband
 	PeerMemory  []string          `json:"peer_memory,omitempty"` // clients registered with the RDMA core
+	VFIO        []string          `json:"vfio,omitempty"`        // the PCI functions that are handed to guests or user-space drivers
 }
 
 // A Module is a loaded kernel module.

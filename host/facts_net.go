@@ -3,6 +3,7 @@ package host
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -37,6 +38,34 @@ type Interface struct {
 	Trust        Fact[string]     `json:"trust,omitzero"`         // OFED's qos/trust: pcp or dscp
 	ECNSender    Fact[Priorities] `json:"ecn_sender,omitzero"`    // OFED's ecn/roce_rp
 	ECNReceiver  Fact[Priorities] `json:"ecn_receiver,omitzero"`  // OFED's ecn/roce_np
+}
+
+// Stack returns an interface and all those below it, the lowest first.
+func (f *Facts) Stack(name string) []Interface { return stackOf(f.Interfaces, name) }
+
+// Wires returns the physical interfaces that carry an interface's traffic:
+// itself, or a bond's members, or what is below a VLAN.
+func (f *Facts) Wires(name string) []Interface { return wiresBelow(f.Interfaces, name) }
+
+func stackOf(interfaces map[string]Interface, top string) []Interface {
+	var stack []Interface
+	seen := map[string]bool{}
+	var descend func(name string)
+	descend = func(name string) {
+		if iface, ok := interfaces[name]; ok && !seen[name] {
+			seen[name] = true
+			for _, lower := range iface.Lowers {
+				descend(lower)
+			}
+			stack = append(stack, iface)
+		}
+	}
+	descend(top)
+	return stack
+}
+
+func wiresBelow(interfaces map[string]Interface, top string) []Interface {
+	return slices.DeleteFunc(stackOf(interfaces, top), func(i Interface) bool { return len(i.Lowers) > 0 || i.Bond })
 }
 
 // Pause is global (link-level) flow control.

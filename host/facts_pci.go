@@ -13,6 +13,8 @@ type PCIFunction struct {
 	Product string `json:"product,omitempty"`
 	Driver  string `json:"driver,omitempty"`
 
+	RDMAElsewhere bool `json:"rdma_elsewhere,omitempty"` // its RDMA device is in another network namespace
+
 	Interfaces []string     `json:"interfaces,omitempty"`
 	Bonded     bool         `json:"bonded,omitempty"`   // one of its interfaces is a member of a bond
 	Node       Fact[int]    `json:"numa_node,omitzero"` // -1 where the firmware names none
@@ -33,6 +35,8 @@ type Link struct {
 }
 
 func (l Link) String() string { return fmt.Sprintf("Gen%d x%d", l.Gen, l.Lanes) }
+
+func (l Link) valid() bool { return l.Gen >= 1 && l.Gen <= 7 && l.Lanes >= 1 && l.Lanes <= 32 }
 
 // PortType is the role of a PCI Express function.
 type PortType int
@@ -70,7 +74,9 @@ type AER struct {
 
 // An IRQ is an interrupt that has a handler.
 type IRQ struct {
-	Number  int          `json:"number"`
-	CPUs    Fact[CPUSet] `json:"cpus,omitzero"`     // where it is allowed to run
-	Managed bool         `json:"managed,omitempty"` // the kernel places it and refuses changes
+	Number    int          `json:"number"`
+	CPUs      Fact[CPUSet] `json:"cpus,omitzero"`      // where it is allowed to run
+	Effective CPUSet       `json:"effective,omitzero"` // where it does run; read only if it has a choice
+	Name      string       `json:"name,omitempty"`     // its handler; read only if it may run far from the device
+	Managed   bool         `json:"managed,omitempty"`  // the kernel places it and refuses changes
 }

@@ -12,7 +12,8 @@ type Device struct {
 	Transport Transport    `json:"transport"`
 	Firmware  Fact[string] `json:"firmware,omitzero"`
 	Board     string       `json:"board,omitempty"`
-	Model     string       `json:"model,omitempty"` // hca_type
+	Model     string       `json:"model,omitempty"`   // hca_type
+	Product   string       `json:"product,omitempty"` // its name for people
 	GUID      Fact[string] `json:"guid,omitzero"`
 	Uverbs    Fact[string] `json:"uverbs,omitzero"` // the name of its node in /dev/infiniband
 	Opens     Fact[bool]   `json:"opens,omitzero"`  // live only: whether libibverbs opened it
@@ -92,3 +93,6 @@ type PKey struct {
 	Index int    `json:"index"`
 	Key   uint16 `json:"key"`
 }
+
+// Full reports whether the key is that of a full member of a partition.
+func (k PKey) Full() bool { return k.Key > 0x8000 }

@@ -1,0 +1,62 @@
+package host
+
+import "slices"
+
+// Mellanox is the PCI vendor id of Mellanox, now NVIDIA, adapters.
+const Mellanox = 0x15b3
+
+// Base classes of PCI functions.
+const (
+	classNetwork     = 0x02
+	classDisplay     = 0x03
+	classBridge      = 0x06
+	classSystem      = 0x08
+	classAccelerator = 0x12
+
+	subclassInfiniBand = 0x0c06
+)
+
+var mellanoxProducts = map[uint16]string{
+	0x1003: "ConnectX-3", 0x1004: "ConnectX-3 VF", 0x1007: "ConnectX-3 Pro",
+	0x1011: "Connect-IB", 0x1012: "Connect-IB VF",
+	0x1013: "ConnectX-4", 0x1014: "ConnectX-4 VF", 0x1015: "ConnectX-4 Lx", 0x1016: "ConnectX-4 Lx VF",
+	0x1017: "ConnectX-5", 0x1018: "ConnectX-5 VF", 0x1019: "ConnectX-5 Ex", 0x101a: "ConnectX-5 Ex VF",
+	0x101b: "ConnectX-6", 0x101c: "ConnectX-6 VF", 0x101d: "ConnectX-6 Dx", 0x101e: "ConnectX VF",
+	0x101f: "ConnectX-6 Lx", 0x1021: "ConnectX-7", 0x1023: "ConnectX-8", 0x1025: "ConnectX-9", 0x1027: "ConnectX-10",
+	0xa2d2: "BlueField", 0xa2d3: "BlueField VF", 0xa2d6: "BlueField-2", 0xa2dc: "BlueField-3",
+}
+
+// IsVirtualFunction also knows Mellanox's by their ids, since a guest sees no physfn link.
+func (f PCIFunction) IsVirtualFunction() bool {
+	return f.PhysFn != "" || f.Vendor == Mellanox &&
+		slices.Contains([]uint16{0x1002, 0x1004, 0x1012, 0x1014, 0x1016, 0x1018, 0x101a, 0x101c, 0x101e, 0xa2d3}, f.Device)
+}
+
+// IsRDMAAdapter reports whether the function is of a kind that always has an
+// RDMA device when all is well. Other makers' Ethernet adapters often have none.
+func (f PCIFunction) IsRDMAAdapter() bool {
+	switch f.Vendor {
+	case Mellanox:
+		const firstSwitchChip = 0xc000 // Spectrum and Quantum are network functions too
+		return (f.Class>>16 == classNetwork || f.Class>>8 == subclassInfiniBand) && f.Device < firstSwitchChip
+	case 0x1077, 0x1fc1: // QLogic and PathScale InfiniBand
+		return f.Class>>8 == subclassInfiniBand || f.Device == 0x7220 || f.Device == 0x7322
+	case 0x8086: // Omni-Path
+		return f.Device == 0x24f0 || f.Device == 0x24f1
+	case 0x1d0f: // EFA
+		return f.Device&0xfff0 == 0xefa0
+	}
+	return false
+}
+
+// IsGPU leaves out the display chips of management controllers.
+func (f PCIFunction) IsGPU() bool {
+	const nvidia, amd, intel, es1000, otherDisplay = 0x10de, 0x1002, 0x8086, 0x515e, 0x0380
+	switch f.Vendor {
+	case nvidia, amd:
+		return f.Class>>16 == classAccelerator || f.Class>>16 == classDisplay && f.Device != es1000
+	case intel:
+		return f.Class>>8 == otherDisplay
+	}
+	return false
+}

@@ -1,0 +1,98 @@
+package host
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+const cpuFolder = "/sys/devices/system/cpu"
+
+func (t *tree) processors() CPU {
+	online := value(t, cpuFolder+"/online", ParseCPUs).Or(CPUSet{})
+	if online.IsZero() {
+		online = CPUs(t.numbered(cpuFolder, "cpu")...)
+	}
+	isolated := value(t, cpuFolder+"/isolated", ParseCPUs).Or(CPUSet{})
+	tickless := value(t, cpuFolder+"/nohz_full", ParseCPUs).Or(CPUSet{})
+	cpu := CPU{Online: online, Isolated: isolated.Union(tickless), Policies: t.policies(online), Idle: t.idleStates(online)}
+	if len(cpu.Policies) > 0 {
+		cpu.Driver = t.text(cpu.Policies[0].Path + "/scaling_driver")
+	}
+	if len(cpu.Idle) > 0 && t.live() {
+		cpu.WakeUS = t.wakeLimit()
+	}
+	return cpu
+}
+
+// policies goes by each CPU's cpufreq entry, which is a link to a shared
+// policy on new kernels and a folder on old ones.
+func (t *tree) policies(online CPUSet) []CPUPolicy {
+	var policies []CPUPolicy
+	index := map[string]int{}
+	for cpu := range online.All() {
+		folder := t.realFolder(fmt.Sprintf("%s/cpu%d/cpufreq", cpuFolder, cpu))
+		if i, seen := index[folder]; seen {
+			policies[i].CPUs = policies[i].CPUs.Union(CPUs(cpu))
+		} else if folder != "" {
+			index[folder] = len(policies)
+			policies = append(policies, t.policy(folder, CPUs(cpu)))
+		}
+	}
+	if len(policies) > 0 {
+		return policies
+	}
+	for _, cpu := range t.numbered(cpuFolder+"/cpufreq", "policy") { // a copy without the links
+		if online.IsZero() || online.Has(cpu) {
+			policies = append(policies, t.policy(fmt.Sprintf("%s/cpufreq/policy%d", cpuFolder, cpu), CPUs(cpu)))
+		}
+	}
+	return policies
+}
+
+func (t *tree) policy(folder string, cpus CPUSet) CPUPolicy {
+	p := CPUPolicy{Path: folder, CPUs: cpus, Governor: t.text(folder + "/scaling_governor")}
+	if p.Governor.Or("performance") != "performance" {
+		p.Available = slices.Collect(strings.FieldsSeq(t.text(folder + "/scaling_available_governors").Or("")))
+	}
+	return p
+}
+
+// idleStates takes the states from the first CPU, since one driver serves them all.
+func (t *tree) idleStates(online CPUSet) []IdleState {
+	var states []IdleState
+	cpus := slices.Collect(online.All())
+	if len(cpus) == 0 {
+		return nil
+	}
+	folder := func(cpu, state int) string { return fmt.Sprintf("%s/cpu%d/cpuidle/state%d", cpuFolder, cpu, state) }
+	for _, n := range t.numbered(fmt.Sprintf("%s/cpu%d/cpuidle", cpuFolder, cpus[0]), "state") {
+		first := folder(cpus[0], n)
+		state := IdleState{Name: t.text(first + "/name").Or(fmt.Sprint("state", n)), LatencyUS: t.count(first + "/latency")}
+		if state.LatencyUS == Known(0) { // polling, which is no sleep
+			continue
+		}
+		state.Enabled = CPUs(slices.DeleteFunc(slices.Clone(cpus), func(cpu int) bool {
+			disabled := t.count(folder(cpu, n) + "/disable")
+			return disabled.Or(0) != 0 || disabled.IsZero() && !t.exists(folder(cpu, n))
+		})...)
+		states = append(states, state)
+	}
+	return states
+}
+
+// wakeLimit reads the limit that tuned and its like hold. Opening the device
+// asks for no limit of our own.
+func (t *tree) wakeLimit() Fact[int] {
+	const device = "/dev/cpu_dma_latency"
+	data, err := t.head(device, 4)
+	if err == nil && len(data) < 4 {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return failed[int](t, device, err)
+	}
+	return Known(int(binary.NativeEndian.Uint32([]byte(data))))
+}

@@ -1,0 +1,98 @@
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/procfs"
+)
+
+const nodeFolder = "/sys/devices/system/node"
+
+func (t *tree) memory() Memory {
+	m := Memory{Pool: t.hugePages("/sys/kernel/mm/hugepages")}
+	if proc, ok := t.procfs("meminfo"); ok {
+		if info, err := proc.Meminfo(); err == nil {
+			m.TotalBytes = optional(info.MemTotalBytes)
+			m.AvailableBytes = optional(cmp.Or(info.MemAvailableBytes, info.MemFreeBytes))
+			if m.HugePages.IsZero() && optional(info.HugepagesizeBytes) == Known[int64](2<<20) {
+				m.HugePages = convert(optional(info.HugePagesTotal), func(n int64) int { return int(n) })
+			}
+		}
+	}
+	for _, id := range t.numbered(nodeFolder, "node") {
+		folder := fmt.Sprintf("%s/node%d", nodeFolder, id)
+		if !t.exists(folder) {
+			continue
+		}
+		node := Node{ID: id, CPUs: t.cpus(folder+"/cpulist", folder+"/cpumap"), Pool: t.hugePages(folder + "/hugepages")}
+		info, _ := t.read(folder + "/meminfo")
+		node.TotalBytes, node.AvailableBytes = parseNodeMemory(info)
+		m.Nodes = append(m.Nodes, node)
+	}
+	return m
+}
+
+// procfs hands a file under /proc to the library of that name, which knows no
+// root, no size limit and no time limit. So in a tree the file is tried first.
+func (t *tree) procfs(name string) (procfs.FS, bool) {
+	name = "/proc/" + name
+	t.nowReading(name)
+	if !t.live() {
+		if real, _, _ := t.resolve(name); real != name {
+			return procfs.FS{}, false
+		}
+		if _, err := t.read(name); err != nil {
+			return procfs.FS{}, false
+		}
+	}
+	proc, err := procfs.NewFS(t.root + "/proc")
+	return proc, err == nil
+}
+
+func optional(n *uint64) Fact[int64] {
+	if n == nil {
+		return Fact[int64]{}
+	}
+	return Known(int64(min(*n, 1<<62)))
+}
+
+func (t *tree) hugePages(folder string) Pool {
+	var pool Pool
+	for _, name := range t.names(folder) {
+		kiB, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimPrefix(name, "hugepages-"), "kB"), 10, 31)
+		if err != nil {
+			continue
+		}
+		pages := t.count(folder + "/" + name + "/nr_hugepages")
+		if kiB == 2048 {
+			pool.HugePages, pool.FreeHugePages = pages, t.count(folder+"/"+name+"/free_hugepages")
+		} else {
+			pool.OtherHugeBytes += int64(pages.Or(0)) * int64(kiB) << 10
+		}
+	}
+	return pool
+}
+
+// parseNodeMemory reads lines such as "Node 0 MemFree: 123 kB". A node has no
+// MemAvailable, so that is estimated as the kernel does it: what is free, and
+// the caches that it can drop.
+func parseNodeMemory(text string) (total, available Fact[int64]) {
+	bytes := map[string]int64{}
+	for line := range strings.Lines(text) {
+		if words := strings.Fields(line); len(words) >= 4 {
+			if kiB, err := strconv.ParseUint(words[3], 10, 48); err == nil {
+				bytes[strings.TrimSuffix(words[2], ":")] = int64(kiB) << 10
+			}
+		}
+	}
+	if n, ok := bytes["MemTotal"]; ok {
+		total = Known(n)
+	}
+	if n, ok := bytes["MemFree"]; ok {
+		available = Known(n + bytes["Active(file)"] + bytes["Inactive(file)"] + bytes["SReclaimable"])
+	}
+	return total, available
+}

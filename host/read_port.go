@@ -1,0 +1,170 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+func (t *tree) port(d *Device, deviceFolder string, number int, wantedGIDs []int) Port {
+	folder := fmt.Sprintf("%s/ports/%d", deviceFolder, number)
+	p := Port{
+		Number:    number,
+		State:     value(t, folder+"/state", parsePortState),
+		Physical:  convert(t.text(folder+"/phys_state"), afterColon),
+		LinkLayer: value(t, folder+"/link_layer", parseLinkLayer),
+		Rate:      value(t, folder+"/rate", parseRate),
+	}
+	p.GIDs = t.gids(folder, p.LinkLayer.Or("") != InfiniBand && d.Transport == TransportIB, wantedGIDs)
+	p.Interface = cmp.Or(d.Parent, t.portInterface(deviceFolder, p))
+	p.Counters = t.counters(folder, p.Interface)
+	switch {
+	case p.LinkLayer.Or("") == InfiniBand:
+		p.LID, p.PKeys = t.hex(folder+"/lid"), t.pkeys(folder+"/pkeys")
+	case d.Transport == TransportIB:
+		p.DefaultToS = t.defaultToS(d.Name, number)
+		if class := value(t, fmt.Sprintf("%s/tc/%d/traffic_class", deviceFolder, number), parseForcedClass); class.IsKnown() {
+			p.ForcedClass = class
+		}
+	}
+	return p
+}
+
+func afterColon(text string) string {
+	return strings.TrimSpace(text[strings.IndexByte(text, ':')+1:])
+}
+
+func parsePortState(text string) (PortState, error) {
+	switch state := PortState(afterColon(text)); state {
+	case PortDown, PortInit, PortArmed, PortActive:
+		return state, nil
+	case "ACTIVE_DEFER":
+		return PortActive, nil
+	case "NOP":
+		return PortDown, nil
+	}
+	return "", errors.New("no such state")
+}
+
+func parseLinkLayer(text string) (string, error) {
+	if text != InfiniBand && text != Ethernet && text != "Unknown" {
+		return "", errors.New("no such link layer")
+	}
+	return text, nil
+}
+
+// parseRate reads "100 Gb/sec (4X EDR)". Old kernels name no speed for SDR.
+func parseRate(text string) (Rate, error) {
+	words := strings.Fields(strings.NewReplacer("(", " ", ")", " ").Replace(text))
+	if len(words) < 2 || words[1] != "Gb/sec" {
+		return Rate{}, errors.New("no rate")
+	}
+	gbps, err := strconv.ParseFloat(words[0], 64)
+	if plausible := gbps > 0 && gbps < 1e6; err != nil || !plausible {
+		return Rate{}, errors.New("no rate")
+	}
+	rate := Rate{Gbps: gbps}
+	if len(words) > 2 {
+		rate.Lanes, _ = strconv.Atoi(strings.TrimSuffix(words[2], "X"))
+		rate.Speed = "SDR"
+	}
+	if len(words) > 3 {
+		rate.Speed = clean(words[3])
+	}
+	return rate, nil
+}
+
+// gidLookahead is how many unused entries end the scan once the best GID is
+// known. Until then no hole ends it. A table has up to 1024 entries, a read each.
+const gidLookahead = 16
+
+func (t *tree) gids(folder string, roce bool, wanted []int) Fact[[]GID] {
+	names, err := t.list(folder + "/gids")
+	if err != nil {
+		return failed[[]GID](t, folder+"/gids", err)
+	}
+	gids := []GID{}
+	var trouble string
+	haveBest, unused := false, 0
+	for _, index := range numbersAfter("", names) {
+		if haveBest && (unused >= gidLookahead || !roce) && !slices.Contains(wanted, index) {
+			continue
+		}
+		address := value(t, fmt.Sprintf("%s/gids/%d", folder, index), netip.ParseAddr)
+		gid := GID{Index: index, Address: address.Or(netip.IPv6Unspecified()).WithZone("").Unmap()}
+		if gid.Address.IsUnspecified() || gid.Address == unusedOldGID {
+			trouble, unused = cmp.Or(trouble, address.Why()), unused+1
+			continue
+		}
+		gid.Type = t.text(fmt.Sprintf("%s/gid_attrs/types/%d", folder, index)).Or("")
+		gid.Interface = t.text(fmt.Sprintf("%s/gid_attrs/ndevs/%d", folder, index)).Or("")
+		gids, unused = append(gids, gid), 0
+		haveBest = haveBest || !roce || gid.Type == GIDv2 && gid.Address.Is4() && !gid.Address.IsLinkLocalUnicast()
+	}
+	if len(gids) == 0 && trouble != "" {
+		return Unreadable[[]GID]("GID " + trouble)
+	}
+	return Known(gids)
+}
+
+// unusedOldGID is what an unused entry reads on old kernels: a prefix alone.
+var unusedOldGID = netip.AddrFrom16([16]byte{0xfe, 0x80})
+
+// pkeys stops at index 0 if that is a full member, since each read asks the firmware.
+func (t *tree) pkeys(folder string) Fact[[]PKey] {
+	first := t.hex(folder + "/0")
+	if !first.IsKnown() {
+		return convert(first, func(int) []PKey { return nil })
+	}
+	keys := []PKey{{0, uint16(first.Or(0))}}
+	if keys[0].Full() {
+		return Known(keys)
+	}
+	for _, index := range t.numbered(folder, "") {
+		if key := t.hex(fmt.Sprintf("%s/%d", folder, index)).Or(0); index > 0 && key&0x7fff != 0 {
+			keys = append(keys, PKey{index, uint16(key)})
+		}
+	}
+	return Known(keys)
+}
+
+// portInterface asks the GID table, which knows about bonds, and then the PCI function.
+func (t *tree) portInterface(deviceFolder string, p Port) string {
+	for _, gid := range p.GIDs.Or(nil) {
+		if gid.Interface != "" {
+			return gid.Interface
+		}
+	}
+	if name, ok := t.text(fmt.Sprintf("%s/ports/%d/gid_attrs/ndevs/0", deviceFolder, p.Number)).Get(); ok {
+		return name
+	}
+	best := ""
+	for _, name := range t.names(deviceFolder + "/device/net") {
+		folder := deviceFolder + "/device/net/" + name
+		number := 1 + max(t.count(folder+"/dev_port").Or(0), t.hex(folder+"/dev_id").Or(0))
+		// The shortest name is the parent of an IPoIB child or of a representor.
+		if number == p.Number && (best == "" || len(name) < len(best)) {
+			best = name
+		}
+	}
+	return clean(best)
+}
+
+func (t *tree) defaultToS(device string, port int) Fact[int] {
+	tos := t.count(fmt.Sprintf("/sys/kernel/config/rdma_cm/%s/ports/%d/default_roce_tos", device, port))
+	if tos.IsZero() {
+		return Unreadable[int]("configfs shows it only after a write")
+	}
+	return tos
+}
+
+// parseForcedClass reads OFED's "Global tclass=106".
+func parseForcedClass(text string) (int, error) {
+	class, _ := field(text, "Global tclass", "=")
+	n, err := strconv.ParseUint(class, 10, 8)
+	return int(n), err
+}

@@ -1,0 +1,205 @@
+package host
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// A route leaves by one interface.
+type route struct {
+	iface  string
+	to     netip.Prefix
+	direct bool // without a gateway
+	table  int
+}
+
+// routing is what is known of the way that packets leave a host.
+type routing struct {
+	routes    Fact[[]route]
+	addresses map[string][]netip.Prefix
+	rules     Fact[[]netlink.Rule]
+	vrfs      map[string]bool
+}
+
+func (t *tree) addRoutes(interfaces map[string]Interface) {
+	var r routing
+	if t.live() {
+		t.nowReading("the routing tables")
+		r = liveRouting()
+	} else {
+		r = routing{routes: t.savedRoutes(), rules: Unreadable[[]netlink.Rule](NeedsLiveHost)}
+	}
+	gateways := t.belowDefaultRoutes(r.routes.Or(nil))
+	for name, iface := range interfaces {
+		iface.Addresses = r.addresses[name]
+		iface.Subnets = r.subnets(name)
+		iface.DefaultRoute = convert(r.routes, func([]route) bool { return gateways[name] || gateways[iface.Master] })
+		if len(iface.Subnets) > 0 {
+			iface.SourceRouted = convert(r.rules, func(rules []netlink.Rule) bool { return r.vrfs[iface.Master] || r.sourceRouted(name, rules) })
+		}
+		interfaces[name] = iface
+	}
+}
+
+// belowDefaultRoutes returns every interface that a default route depends on.
+func (t *tree) belowDefaultRoutes(routes []route) map[string]bool {
+	below := map[string]bool{}
+	var descend func(name string)
+	descend = func(name string) {
+		if below[name] || name == "" || name == "lo" {
+			return
+		}
+		below[name] = true
+		folder := netFolder + "/" + name
+		lowers := append(t.lowers(name), t.names(folder+"/device/physfn/net")...)
+		if len(lowers) == 0 && !t.exists(folder+"/device") && t.exists(netFolder+"/ovs-system") {
+			lowers = []string{"ovs-system"} // Open vSwitch does not show which ports a bridge has
+		}
+		for _, lower := range lowers {
+			descend(lower)
+		}
+	}
+	for _, r := range routes {
+		if r.to.Bits() == 0 {
+			descend(r.iface)
+		}
+	}
+	return below
+}
+
+func (r routing) subnets(iface string) []netip.Prefix {
+	candidates := slices.Clone(r.addresses[iface])
+	for _, route := range r.routes.Or(nil) {
+		if route.iface == iface && route.direct && route.table == unix.RT_TABLE_MAIN {
+			candidates = append(candidates, route.to)
+		}
+	}
+	var subnets []netip.Prefix
+	for _, p := range candidates {
+		if p.Addr().Is4() && p.Addr().IsGlobalUnicast() && p.Bits() > 0 && p.Bits() < 32 {
+			subnets = append(subnets, p.Masked())
+		}
+	}
+	slices.SortFunc(subnets, netip.Prefix.Compare)
+	return slices.Compact(subnets)
+}
+
+// sourceRouted reports whether, for each IPv4 address of the interface, a rule
+// sends what comes from that address to a table that reaches its subnet by this interface.
+func (r routing) sourceRouted(iface string, rules []netlink.Rule) bool {
+	for _, address := range r.addresses[iface] {
+		leadsOut := func(rule netlink.Rule) bool {
+			return rule.Src != nil && !rule.Invert && prefixOf(rule.Src).Contains(address.Addr()) && rule.Table != unix.RT_TABLE_MAIN &&
+				slices.ContainsFunc(r.routes.Or(nil), func(route route) bool {
+					return route.table == rule.Table && route.iface == iface && route.to.Contains(address.Addr())
+				})
+		}
+		if address.Addr().Is4() && !slices.ContainsFunc(rules, leadsOut) {
+			return false
+		}
+	}
+	return len(r.addresses[iface]) > 0
+}
+
+func liveRouting() routing {
+	r := routing{addresses: map[string][]netip.Prefix{}, vrfs: map[string]bool{}}
+	links, err := retryDump(netlink.LinkList)
+	if err != nil {
+		return routing{routes: answer[[]route](nil, err), rules: answer[[]netlink.Rule](nil, err)}
+	}
+	names := map[int]string{}
+	for _, link := range links {
+		names[link.Attrs().Index] = link.Attrs().Name
+		r.vrfs[link.Attrs().Name] = link.Type() == "vrf"
+	}
+	addresses, _ := retryDump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	for _, a := range addresses {
+		if address := prefixOf(a.IPNet); address.IsValid() && !address.Addr().IsLinkLocalUnicast() {
+			r.addresses[names[a.LinkIndex]] = append(r.addresses[names[a.LinkIndex]], address)
+		}
+	}
+	r.routes = answer(retryDump(func() ([]route, error) { return liveRoutes(names) }))
+	r.rules = answer(retryDump(func() ([]netlink.Rule, error) { return netlink.RuleList(netlink.FAMILY_V4) }))
+	return r
+}
+
+// retryDump asks again when a table changed while the kernel was listing it.
+func retryDump[T any](dump func() (T, error)) (result T, err error) {
+	for range 3 {
+		if result, err = dump(); err == nil {
+			break
+		}
+	}
+	return result, err
+}
+
+// liveRoutes returns the default and the direct routes of all tables.
+func liveRoutes(names map[int]string) ([]route, error) {
+	var routes []route
+	everyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
+	err := netlink.RouteListFilteredIter(netlink.FAMILY_ALL, everyTable, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
+		to, direct := prefixOf(r.Dst), r.Gw == nil && r.Via == nil && len(r.MultiPath) == 0
+		if r.Type == unix.RTN_UNICAST && to.IsValid() && (direct || to.Bits() == 0) {
+			routes = append(routes, route{names[r.LinkIndex], to, direct, r.Table})
+			for _, hop := range r.MultiPath {
+				routes = append(routes, route{names[hop.LinkIndex], to, false, r.Table})
+			}
+		}
+		return true
+	})
+	return routes, err
+}
+
+func prefixOf(network *net.IPNet) netip.Prefix {
+	if network == nil {
+		return netip.Prefix{}
+	}
+	address, _ := netip.AddrFromSlice(network.IP)
+	length, _ := network.Mask.Size()
+	return netip.PrefixFrom(address.Unmap(), length)
+}
+
+// savedRoutes reads the main table from a tree.
+func (t *tree) savedRoutes() Fact[[]route] {
+	routes := value(t, "/proc/net/route", parseRoutes)
+	if routes.IsZero() {
+		return notInTree[[]route]("proc/net/route")
+	}
+	v6, _ := t.read("/proc/net/ipv6_route")
+	for line := range strings.Lines(v6) {
+		if words := strings.Fields(line); len(words) == 10 && words[1] == "00" {
+			routes.value = append(routes.value, route{iface: words[9], to: netip.PrefixFrom(netip.IPv6Unspecified(), 0)})
+		}
+	}
+	return routes
+}
+
+func parseRoutes(text string) ([]route, error) {
+	var routes []route
+	for line := range strings.Lines(text) {
+		words := strings.Fields(line)
+		if len(words) < 8 {
+			continue
+		}
+		destination, err := strconv.ParseUint(words[1], 16, 32)
+		mask, maskErr := strconv.ParseUint(words[7], 16, 32)
+		if err != nil || maskErr != nil {
+			continue
+		}
+		address := [4]byte(binary.LittleEndian.AppendUint32(nil, uint32(destination)))
+		to := netip.PrefixFrom(netip.AddrFrom4(address), bits.OnesCount64(mask))
+		routes = append(routes, route{words[0], to, words[2] == "00000000", unix.RT_TABLE_MAIN})
+	}
+	if len(routes) == 0 && !strings.HasPrefix(text, "Iface") {
+		return nil, strconv.ErrSyntax
+	}
+	return routes, nil
+}
