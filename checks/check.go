@@ -35,13 +35,13 @@ func (c Check) Title() string {
 	return strings.TrimSuffix(title, ".")
 }
 
-// why returns the rest of the Doc's first paragraph.
-func (c Check) why() string {
-	paragraph, _, _ := strings.Cut(c.Doc, "\n\n")
-	if _, rest, ok := strings.Cut(paragraph, ". "); ok {
-		return rest
+// Why returns the paragraphs of the Doc that follow its title.
+func (c Check) Why() []string {
+	_, rest, ok := strings.Cut(c.Doc, ". ")
+	if !ok {
+		rest = c.Doc
 	}
-	return paragraph
+	return strings.Split(rest, "\n\n")
 }
 
 // Status is the outcome of a check for one subject.

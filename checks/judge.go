@@ -72,7 +72,7 @@ func complete(f Finding, c Check) Finding {
 		f.Status, f.Summary = Fail, fmt.Sprintf("the check gave the status %q: %s", f.Status, f.Summary)
 	}
 	if f.Why == "" && f.Status.wrong() {
-		f.Why = c.why()
+		f.Why = c.Why()[0]
 	}
 	f.Changes = slices.Clone(f.Changes)
 	for i := range f.Changes {
@@ -104,10 +104,13 @@ func (p *Profile) weigh(f Finding, now time.Time) Finding {
 	return f
 }
 
-// covers lets a device's name stand for its ports.
+// covers lets a device's name stand for its ports. A finding with several
+// subjects has one cause, so naming any of them is enough.
 func (w Waiver) covers(f Finding) bool {
-	return selects(w.Check, f.Check) &&
-		(w.Subject == "" || w.Subject == f.Subject || strings.HasPrefix(f.Subject, w.Subject+":"))
+	names := func(subject string) bool {
+		return w.Subject == "" || w.Subject == subject || strings.HasPrefix(subject, w.Subject+":") || w.Subject == subject+":1"
+	}
+	return selects(w.Check, f.Check) && slices.ContainsFunc(strings.Split(f.Subject, subjectSeparator), names)
 }
 
 // Validate says what is wrong with a list of checks: a malformed or repeated

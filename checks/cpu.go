@@ -1,0 +1,94 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
+	"rdma-preflight/tune"
+)
+
+var cpuGovernor = Check{
+	ID: "cpu.governor",
+	Doc: "CPUs run on the performance governor. " +
+		"A core that idles at a low clock adds jitter to polled completions, and makes short runs differ from long ones.",
+	Reads:   "scaling_governor of each online CPU.",
+	Expects: "performance, or the profile's governor.",
+	Changes: "Sets it on every CPU.",
+	Run:     judgeGovernor,
+}
+
+func judgeGovernor(h *host.Facts, p *Profile) []Finding {
+	wanted := cmp.Or(p.Governor, "performance")
+	var others []string
+	var changes []tune.Change
+	all, wrong, why := 0, 0, ""
+	for _, policy := range h.CPU.Policies {
+		governor, known := policy.Governor.Get()
+		if why = cmp.Or(why, policy.Governor.Why()); !known {
+			continue
+		}
+		if all += policy.CPUs.Len(); governor == wanted {
+			continue
+		}
+		change := tune.File(policy.Path+"/scaling_governor", governor, wanted)
+		if len(policy.Available) > 0 && !slices.Contains(policy.Available, wanted) {
+			change = change.Hold("the CPU's driver does not offer " + wanted)
+		}
+		wrong, others, changes = wrong+policy.CPUs.Len(), append(others, governor), append(changes, change)
+	}
+	switch observed := strings.Join(slices.Compact(slices.Sorted(slices.Values(others))), " or "); {
+	case len(changes) > 0:
+		return []Finding{{
+			Status: Warn, Summary: fmt.Sprintf("%s on %d of %s", observed, wrong, plain.Count(all, "CPU")),
+			Observed: observed, Expected: wanted, Advice: "--fix sets the " + wanted + " governor.", Changes: changes,
+		}}
+	case why != "" || h.CPU.Online.IsZero() && all == 0 || len(h.CPU.Policies) > 0 && all == 0:
+		return []Finding{unknown("", "the governor", why, wanted)}
+	case all == 0:
+		return skip("the kernel does not scale this host's CPUs")
+	}
+	return []Finding{pass("", wanted+" on "+plain.Count(all, "CPU"), wanted)}
+}
+
+// slowWakeUS lets C1 and C1E pass.
+const slowWakeUS = 10
+
+var cpuIdle = Check{
+	ID: "cpu.idle",
+	Doc: "CPUs do not sleep so deeply that they wake slowly. " +
+		"A core that takes 100 µs to wake adds that to a message that took 2 µs to arrive. A core that polls never sleeps.",
+	Reads:   "The latency of each idle state, the CPUs on which it is enabled, and the limit held through /dev/cpu_dma_latency, which needs root.",
+	Expects: "Warns of a state in use that takes over 10 µs to wake.",
+	Changes: "Nothing with --fix. The run command holds such states off while its command runs.",
+	Run: func(h *host.Facts, _ *Profile) []Finding {
+		const expected = "no state that takes over 10 µs to wake"
+		var slow []string
+		why := ""
+		for _, state := range h.CPU.Idle {
+			latency := state.LatencyUS.Or(0)
+			if latency > slowWakeUS && latency <= h.CPU.WakeUS.Or(math.MaxInt) && !state.Enabled.IsZero() {
+				slow = append(slow, fmt.Sprintf("%s (%d µs)", state.Name, latency))
+			}
+			why = cmp.Or(why, state.LatencyUS.Why())
+		}
+		switch observed := plain.List(slow, 4); {
+		case len(h.CPU.Idle) == 0:
+			return skip("the kernel manages no idle states here")
+		case len(slow) > 0 && h.CPU.WakeUS.Why() != "":
+			return []Finding{unknown("", "whether "+observed+" is held off", h.CPU.WakeUS.Why(), expected)}
+		case len(slow) > 0:
+			return []Finding{{
+				Status: Warn, Summary: "CPUs may sleep in " + observed, Observed: observed, Expected: expected,
+				Advice: "Start latency tests with rdma-preflight run -- COMMAND, which holds these states off.",
+			}}
+		case why != "":
+			return []Finding{unknown("", "an idle state's latency", why, expected)}
+		}
+		return []Finding{pass("", "no slow state is in use", expected)}
+	},
+}

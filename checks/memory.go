@@ -1,0 +1,83 @@
+package checks
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
+	"rdma-preflight/tune"
+)
+
+const hugePageBytes = 2 << 20
+
+var memoryHugePages = Check{
+	ID: "memory.hugepages",
+	Doc: "The adapters' NUMA nodes have huge pages. " +
+		"A buffer on huge pages registers faster and needs fewer translations in the adapter. Only programs that ask for them gain.",
+	Reads: "Each node's memory and its pools of huge pages. Pages of other sizes count by their bytes.",
+	Expects: "The profile's number of 2 MiB pages (1024), split over the adapters' nodes, " +
+		"and at most a quarter of a node's memory.",
+	Changes: "Raises nr_hugepages on those nodes, and never lowers it. Held if it would take over half of the node's available memory.",
+	Run:     judgeHugePages,
+}
+
+func judgeHugePages(h *host.Facts, profile *Profile) []Finding {
+	ports := counted(h, profile)
+	if len(ports) == 0 {
+		return skip(noPorts)
+	}
+	if profile.HugePages == 0 {
+		return skip("the profile expects no huge pages")
+	}
+	nodes := slices.DeleteFunc(slices.Clone(h.Memory.Nodes), func(n host.Node) bool {
+		// A node can have CPUs and no memory.
+		return n.TotalBytes == host.Known[int64](0) || !slices.ContainsFunc(ports, func(p port) bool { return p.node() == n.ID })
+	})
+	if len(nodes) == 0 { // the adapters' nodes are not known, so pages anywhere will do
+		whole := judgePool(host.Node{ID: -1, Pool: h.Memory.Pool}, profile.HugePages)
+		if nodes = cpuNodes(h); whole.Status == Pass || len(nodes) == 0 {
+			return []Finding{whole}
+		}
+	}
+	share := (profile.HugePages + len(nodes) - 1) / len(nodes)
+	return each(nodes, func(n host.Node) Finding { return judgePool(n, share) })
+}
+
+func judgePool(node host.Node, share int) Finding {
+	subject := ""
+	if node.ID >= 0 {
+		subject = fmt.Sprint("node", node.ID)
+	}
+	wanted := int(min(int64(share), node.TotalBytes.Or(math.MaxInt64)/4/hugePageBytes))
+	expected := fmt.Sprintf("%d huge pages of 2 MiB", wanted)
+	pages, known := node.HugePages.Get()
+	others := int(node.OtherHugeBytes / hugePageBytes)
+	observed := plain.Count(pages, "huge page") + " of 2 MiB"
+	if others > 0 {
+		observed += " and " + plain.Bytes(node.OtherHugeBytes) + " in other sizes"
+	}
+	switch {
+	case pages+others >= wanted:
+		return pass(subject, observed, expected)
+	case !known:
+		return unknown(subject, "the pool of 2 MiB pages", node.HugePages.Why(), expected)
+	}
+	f := Finding{
+		Subject: subject, Status: Warn, Summary: fmt.Sprintf("has %s; the profile expects %d", observed, wanted),
+		Observed: observed, Expected: expected,
+	}
+	change, cost := tune.HugePages(node.ID, pages, wanted-others), int64(wanted-others-pages)*hugePageBytes
+	f.Advice = "--fix reserves them, which takes " + plain.Bytes(cost) + " from other uses."
+	// The kernel gives what it is asked for, and then kills processes to make up for it.
+	if available, known := node.AvailableBytes.Get(); !known || cost > available/2 {
+		reason := "the node's available memory is not known"
+		if known {
+			reason = fmt.Sprintf("it would take %s of the %s that the node has available", plain.Bytes(cost), plain.Bytes(available))
+		}
+		change, f.Advice = change.Hold(reason), "Free some memory on the node and run --fix, or reserve the pages at boot (hugepages=)."
+	}
+	f.Changes = []tune.Change{change}
+	return f
+}

@@ -1,0 +1,162 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
+)
+
+var pcieLink = Check{
+	ID: "pcie.link",
+	Doc: "Every PCIe link on the way to the adapter carries the port's rate. " +
+		"All traffic crosses each of them, so the narrowest sets the ceiling: Gen3 x8 holds a 100 Gb/s port to 58.\n\n" +
+		"A link is named by its lower end. A virtual function is judged by its physical one. In a guest, only the adapter's own figures count.",
+	Reads: "The current and the greatest speed and width of the adapter and of each bridge above it.",
+	Expects: "Fails if a link, after encoding, is below the port's data rate, but only warns if the card can do no better. " +
+		"Warns if a link carries the rate but trained below what both its ends support.",
+	Run: func(h *host.Facts, p *Profile) []Finding {
+		return orSkip(oneEach(each(counted(h, p), judgeLink)), noPorts)
+	},
+}
+
+const adviceOnSlot = "Reseat the card, or check the riser and the slot's speed and bifurcation in the firmware setup."
+
+func judgeLink(p port) Finding {
+	rate, expected := 0.0, "links as fast and wide as both their ends allow"
+	if p.active() && p.dataGbps() > 0 { // a port that is down shows a made-up rate
+		rate, expected = p.dataGbps(), "at least "+plain.Gbps(p.dataGbps())+" on every link"
+	}
+	chain, path := p.chain(), p.path()
+	if len(chain) == 0 {
+		return p.noFunction(expected)
+	}
+	if len(path) == 0 {
+		return skipped(p.subject, "built into the processor or chipset, with no PCIe link")
+	}
+	slices.Reverse(path) // of equal hops, blame the one nearest the card
+	known := slices.DeleteFunc(slices.Clone(path), func(hop Hop) bool { return hop.Gbps == 0 })
+	var narrowest Hop
+	if len(known) > 0 {
+		narrowest = slices.MinFunc(known, func(a, b Hop) int { return cmp.Compare(a.Gbps, b.Gbps) })
+	}
+	degraded, unread := slices.IndexFunc(known, Hop.degraded), slices.IndexFunc(path, func(hop Hop) bool { return hop.Gbps == 0 })
+	switch {
+	case len(known) > 0 && narrowest.Gbps < rate:
+		return tooNarrow(p, narrowest, chain[0], expected)
+	case degraded >= 0:
+		hop := known[degraded]
+		return Finding{
+			Subject: p.subject, Status: Warn, Observed: hop.describe(), Expected: hop.Possible.String(), Advice: adviceOnSlot,
+			Summary: fmt.Sprintf("%s; both ends support %s, though the port's rate fits", p.name(hop), hop.Possible),
+		}
+	case unread >= 0:
+		return unknown(p.subject, "the link of "+path[unread].Address, whyNoLink(p.h.PCI[path[unread].Address]), expected)
+	case rate == 0 && p.active():
+		return unknown(p.subject, "the port's rate", p.Rate.Why(), expected)
+	}
+	return pass(p.subject, narrowest.describe(), expected)
+}
+
+// whyNoLink says why a function's link is not known.
+func whyNoLink(f host.PCIFunction) string {
+	if f.Link.IsZero() {
+		return f.Express.Why()
+	}
+	return f.Link.Why()
+}
+
+func tooNarrow(p port, hop Hop, card host.PCIFunction, expected string) Finding {
+	f := Finding{Subject: p.subject, Status: Fail, Observed: hop.describe(), Expected: expected}
+	f.Summary = fmt.Sprintf("%s carries %s, less than the port's %s", p.name(hop), plain.Gbps(hop.Gbps), plain.Gbps(p.dataGbps()))
+	switch most, known := card.MaxLink.Get(); {
+	case known && hop.Gbps >= linkGbps(most):
+		f.Status, f.Summary = Warn, f.Summary+"; the card can do no better"
+		f.Advice = "Expect no more from this card, or use one with a faster or wider PCIe interface."
+	case hop.degraded():
+		f.Summary += "; both ends support " + hop.Possible.String()
+		f.Advice = adviceOnSlot
+	case hop.Address == card.Address:
+		f.Advice = "Move the card to a faster or wider slot."
+		if known {
+			f.Summary += "; the card supports " + most.String()
+		}
+	default:
+		f.Summary += "; it is the uplink of a PCIe switch"
+		f.Advice = "Move the card to a slot that is not behind this switch, or give the switch a faster uplink."
+	}
+	return f
+}
+
+// name describes a hop in the same words for all the functions of one card, whose link it is.
+func (p port) name(hop Hop) string {
+	if first := strings.TrimRight(hop.Address, "01234567") + "0"; p.h.PCI[first].Parent == hop.Upper && hop.Upper != "" {
+		hop.Address = first
+	}
+	return hop.describe()
+}
+
+func (hop Hop) describe() string { return fmt.Sprintf("%s at %s", hop.Link, hop.Address) }
+
+func (hop Hop) degraded() bool {
+	return hop.Link.Gen < hop.Possible.Gen || hop.Link.Lanes < hop.Possible.Lanes
+}
+
+var pcieShared = Check{
+	ID: "pcie.shared",
+	Doc: "Ports that share a PCIe link fit through it together. " +
+		"Each may reach its rate alone, and still lose half when the others are busy.",
+	Reads:   "The PCIe links of all active ports that count.",
+	Expects: "Warns if the data rates of the ports below a link add up to more than it carries.",
+	Run:     judgeSharedLinks,
+}
+
+func judgeSharedLinks(h *host.Facts, profile *Profile) []Finding {
+	type sharedLink struct {
+		Hop
+		subjects     []string
+		sum, fastest float64
+	}
+	var links []*sharedLink
+	byUpperEnd := map[string]*sharedLink{}
+	// Virtual functions of one port share its wire too, and add nothing.
+	wire := func(p port) string { return fmt.Sprint(cmp.Or(p.function().PhysFn, p.device.PCI), p.Number) }
+	for _, p := range distinct(active(h, profile), wire) {
+		if h.Machine.Virtual && p.function().IsVirtualFunction() {
+			continue
+		}
+		for _, hop := range p.path() {
+			key := cmp.Or(hop.Upper, strings.TrimRight(hop.Address, "01234567"))
+			if byUpperEnd[key] == nil {
+				byUpperEnd[key] = &sharedLink{Hop: hop}
+				links = append(links, byUpperEnd[key])
+			}
+			link := byUpperEnd[key]
+			link.subjects, link.sum, link.fastest = append(link.subjects, p.subject), link.sum+p.dataGbps(), max(link.fastest, p.dataGbps())
+		}
+	}
+	var findings []Finding
+	for _, link := range links {
+		subject, expected := strings.Join(link.subjects, subjectSeparator), "at least "+plain.Gbps(link.sum)
+		observed := fmt.Sprintf("%s carries %s", link.describe(), plain.Gbps(link.Gbps))
+		switch {
+		case len(link.subjects) < 2:
+		case link.Gbps == 0:
+			findings = append(findings, unknown(subject, "the link of "+link.Address, whyNoLink(h.PCI[link.Address]), expected))
+		case link.fastest > link.Gbps:
+			findings = append(findings, skipped(subject, "too narrow even for one port: see pcie.link"))
+		case link.sum > link.Gbps:
+			findings = append(findings, Finding{
+				Subject: subject, Status: Warn, Observed: observed, Expected: expected,
+				Summary: fmt.Sprintf("%s; its %d ports add up to %s", observed, len(link.subjects), plain.Gbps(link.sum)),
+				Advice:  "Load one port at a time, or spread the ports over slots with links of their own.",
+			})
+		default:
+			findings = append(findings, pass(subject, observed, expected))
+		}
+	}
+	return orSkip(findings, "no two active ports share a PCIe link")
+}

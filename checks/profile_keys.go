@@ -1,0 +1,241 @@
+package checks
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"rdma-preflight/host"
+)
+
+var profileKeys = []string{"format", "name", "extends", "devices", "only", "also", "skip", "expect", "severity", "waivers", "checks"}
+
+// apply goes in an order of its own, so that the file's order does not matter.
+func (r *profileReader) apply(fields map[string]*yaml.Node) {
+	if node := fields["name"]; node != nil {
+		r.Name = r.text(node)
+	}
+	if node := fields["devices"]; node != nil {
+		r.Devices = nil
+		for _, word := range r.words(node) {
+			r.Devices = append(r.Devices, word.Value)
+		}
+	}
+	inherited := len(r.Settings)
+	for _, item := range r.items(fields["checks"]) {
+		inherited = r.addSetting(item, inherited)
+	}
+	if !isEmpty(fields["only"]) {
+		for _, c := range Builtin() {
+			r.turn(c.ID, false)
+		}
+	}
+	r.turnAll(fields["only"], true)
+	r.turnAll(fields["also"], true)
+	r.expect(fields["expect"])
+	for _, p := range r.pairs(fields["severity"]) {
+		for _, c := range r.selected(p.key) {
+			r.Severity = with(r.Severity, c.ID, r.severity(p.value))
+			r.turn(c.ID, true)
+		}
+	}
+	r.turnAll(fields["skip"], false)
+	for _, item := range r.items(fields["waivers"]) {
+		r.Waivers = append(r.Waivers, r.waiver(item))
+	}
+}
+
+func with[V any](m map[string]V, key string, value V) map[string]V {
+	if m == nil {
+		m = map[string]V{}
+	}
+	m[key] = value
+	return m
+}
+
+func (r *profileReader) selected(name *yaml.Node) []Check {
+	chosen, err := Select(r.With(r.list), r.text(name))
+	r.check(name, err)
+	return chosen
+}
+
+func (r *profileReader) turn(id string, on bool) {
+	r.Off = slices.DeleteFunc(r.Off, func(off string) bool { return off == id })
+	if !on {
+		r.Off = append(r.Off, id)
+	}
+}
+
+func (r *profileReader) turnAll(names *yaml.Node, on bool) {
+	for _, name := range r.words(names) {
+		for _, c := range r.selected(name) {
+			r.turn(c.ID, on)
+		}
+	}
+}
+
+func (r *profileReader) severity(node *yaml.Node) Status {
+	return parsed(r, node, func(word string) (Status, error) { return ParseStatus(strings.ToLower(word), Fail, Warn) })
+}
+
+func (r *profileReader) waiver(node *yaml.Node) Waiver {
+	fields := r.fields(node, []string{"check", "subject", "reason", "until"}, "check", "reason", "until")
+	r.selected(fields["check"])
+	w := Waiver{Check: r.text(fields["check"]), Reason: r.text(fields["reason"]), Until: r.text(fields["until"])}
+	if subject := fields["subject"]; subject != nil {
+		w.Subject = r.text(subject)
+	}
+	if _, err := time.Parse(time.DateOnly, w.Until); err != nil {
+		r.fail(fields["until"], "%.40q is not a date of the form YYYY-MM-DD", w.Until)
+	}
+	return w
+}
+
+// addSetting lets a check replace one of the first, inherited ones, and returns how many of those are left.
+func (r *profileReader) addSetting(node *yaml.Node, inherited int) int {
+	const mostSettings = 1000
+	s := r.setting(node)
+	if at := slices.IndexFunc(r.Settings[:inherited], func(old Setting) bool { return old.ID == s.ID }); at >= 0 {
+		r.Settings, inherited = slices.Delete(r.Settings, at, at+1), inherited-1
+	}
+	if r.Settings = append(r.Settings, s); len(r.Settings) > mostSettings {
+		r.fail(node, "more than %d checks", mostSettings)
+	}
+	r.check(node, Validate(r.With(r.list)))
+	r.turn(s.ID, true)
+	return inherited
+}
+
+func (r *profileReader) setting(node *yaml.Node) Setting {
+	fields := r.fields(node, []string{"id", "file", "sysctl", "equals", "at_least", "fix", "severity", "why"}, "id")
+	s := Setting{Severity: Warn}
+	for key, target := range map[string]*string{"id": &s.ID, "file": &s.File, "sysctl": &s.Sysctl, "equals": &s.Equals, "why": &s.Why} {
+		if fields[key] != nil {
+			*target = strings.Join(strings.Fields(r.text(fields[key])), " ")
+		}
+	}
+	if fields["at_least"] != nil {
+		s.AtLeast = new(parsed(r, fields["at_least"], parseSize))
+	}
+	if fields["fix"] != nil {
+		s.Fix = parsed(r, fields["fix"], parseBool)
+	}
+	if fields["severity"] != nil {
+		s.Severity = r.severity(fields["severity"])
+	}
+	switch {
+	case (s.File == "") == (s.Sysctl == ""):
+		r.fail(node, `a check needs either "file" or "sysctl"`)
+	case (s.Equals == "") == (s.AtLeast == nil):
+		r.fail(node, `a check needs either "equals" or "at_least"`)
+	case s.File != "" && (!path.IsAbs(s.File) || path.Clean(s.File) != s.File):
+		r.fail(fields["file"], `%.80q is not a plain absolute path, without ".."`, s.File)
+	case s.Sysctl != "" && !validSysctl(s.Sysctl):
+		r.fail(fields["sysctl"], "%.80q is not the name of a sysctl", s.Sysctl)
+	case s.Fix && !s.fixable():
+		r.fail(fields["fix"], "only a file under /sys or /proc/sys can be fixed, not %.80s", s.File)
+	}
+	return s
+}
+
+func validSysctl(name string) bool {
+	file := host.SysctlPath(name)
+	return path.Clean(file) == file && strings.Count(file, "/") > 3 && !strings.ContainsAny(name, " =")
+}
+
+// An expectation is a key under "expect". Stating one turns its check on: it must not pass for being unjudged.
+type expectation struct {
+	check string
+	read  func(r *profileReader, node *yaml.Node)
+}
+
+func expectations() map[string]expectation {
+	type reader = profileReader
+	return map[string]expectation{
+		"ports":      {"rdma.device", func(r *reader, n *yaml.Node) { r.Ports = int(r.number(n, 0, 1<<16)) }},
+		"rate":       {"port.rate", func(r *reader, n *yaml.Node) { r.MinRateGbps = parsed(r, n, parseRate) }},
+		"bandwidth":  {"probe.bandwidth", func(r *reader, n *yaml.Node) { r.MinGbps = parsed(r, n, parseRate) }},
+		"firmware":   {"firmware.version", (*reader).firmware},
+		"driver":     {"driver.version", func(r *reader, n *yaml.Node) { r.MinDriver = parsed(r, n, checkVersion) }},
+		"ofed":       {"driver.version", func(r *reader, n *yaml.Node) { r.MinOFED = parsed(r, n, checkVersion) }},
+		"kernel":     {"driver.version", func(r *reader, n *yaml.Node) { r.MinKernel = parsed(r, n, checkVersion) }},
+		"governor":   {"cpu.governor", func(r *reader, n *yaml.Node) { r.Governor = parsed(r, n, checkGovernor) }},
+		"huge_pages": {"memory.hugepages", func(r *reader, n *yaml.Node) { r.HugePages = parsed(r, n, parseHugePages) }},
+		"buffers":    {"sysctl.buffers", (*reader).buffers},
+		"pfc":        {"roce.pfc", (*reader).pfc},
+		"dscp":       {"roce.qos", func(r *reader, n *yaml.Node) { r.DSCP = int(r.number(n, 1, 63)) }},
+		"tcp_ports":  {"roce.qos", (*reader).tcpPorts},
+		"ets_share":  {"roce.qos", func(r *reader, n *yaml.Node) { r.ETSShare = int(r.number(n, 0, 99)) }},
+	}
+}
+
+func expectKeys() []string { return slices.Sorted(maps.Keys(expectations())) }
+
+func (r *profileReader) expect(node *yaml.Node) {
+	fields, known := r.fields(node, expectKeys()), expectations()
+	for _, key := range expectKeys() {
+		if fields[key] != nil {
+			known[key].read(r, fields[key])
+			r.turn(known[key].check, true)
+		}
+	}
+}
+
+func (r *profileReader) firmware(node *yaml.Node) {
+	if resolved(node).Kind != yaml.MappingNode {
+		r.MinFirmware = with(r.MinFirmware, AnyBoard, parsed(r, node, checkVersion))
+		return
+	}
+	for _, p := range r.pairs(node) {
+		r.MinFirmware = with(r.MinFirmware, r.text(p.key), parsed(r, p.value, checkVersion))
+	}
+}
+
+func (r *profileReader) buffers(node *yaml.Node) {
+	for _, p := range r.pairs(node) {
+		name, items := r.text(p.key), r.items(p.value)
+		if !validSysctl(name) {
+			r.fail(p.key, "%.80q is not the name of a sysctl", name)
+		}
+		if len(items) == 1 && len(r.words(items[0])) > 2 { // "4096 87380 134217728", as sysctl prints it
+			items = r.words(items[0])
+		}
+		var least []int64
+		for _, item := range items {
+			least = append(least, parsed(r, item, parseSize))
+		}
+		if old, inherited := r.Buffers[name]; len(least) == 0 || inherited && len(old) != len(least) {
+			r.fail(p.key, "%s takes %d values", name, max(1, len(old)))
+		}
+		r.Buffers = with(r.Buffers, name, least)
+	}
+}
+
+func (r *profileReader) pfc(node *yaml.Node) {
+	if resolved(node).Kind == yaml.ScalarNode {
+		switch strings.ToLower(r.text(node)) {
+		case "any", "on", "yes", "true":
+			r.PFC = host.Fact[host.Priorities]{}
+			return
+		case "none", "off", "no", "false":
+			r.PFC = host.Known[host.Priorities](0)
+			return
+		}
+	}
+	var priorities host.Priorities
+	for _, word := range r.words(node) {
+		priorities |= 1 << r.number(word, 0, 7)
+	}
+	r.PFC = host.Known(priorities)
+}
+
+func (r *profileReader) tcpPorts(node *yaml.Node) {
+	r.TCPPorts = nil
+	for _, word := range r.words(node) {
+		r.TCPPorts = append(r.TCPPorts, int(r.number(word, 1, 65535)))
+	}
+}

@@ -1,0 +1,153 @@
+package checks
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"rdma-preflight/internal/plain"
+	"rdma-preflight/internal/textfile"
+)
+
+const (
+	profileFormat   = 1
+	maxProfileBytes = 256 << 10
+	maxExtends      = 16
+	defaultProfile  = "benchmark"
+)
+
+//go:embed profiles/*.yaml
+var builtinProfiles embed.FS
+
+// ProfileNames returns the names of the built-in profiles.
+func ProfileNames() []string {
+	files, _ := builtinProfiles.ReadDir("profiles")
+	var names []string
+	for _, file := range files {
+		names = append(names, strings.TrimSuffix(file.Name(), ".yaml"))
+	}
+	return names
+}
+
+// LoadProfile returns the built-in profile with this name, or else the one in
+// this file; an empty name means the default. The profile may speak of the
+// checks in the list. An error names the file and the line.
+func LoadProfile(name string, list []Check) (*Profile, error) {
+	if name == "" {
+		name = defaultProfile
+	}
+	return loadProfile(name, list, nil)
+}
+
+// loadProfile is told which profiles wait for this one, to catch a circle.
+func loadProfile(name string, list []Check, waiting []string) (*Profile, error) {
+	text, err := profileText(name)
+	if err != nil {
+		return nil, err
+	}
+	top, err := parseYAML(name, text)
+	if err != nil {
+		return nil, err
+	}
+	r := &profileReader{file: name, list: list}
+	fields := r.fields(top, profileKeys)
+	r.checkFormat(top)
+	if r.err != nil {
+		return nil, r.err
+	}
+	if r.Profile, err = r.base(fields["extends"], append(waiting, name)); err != nil {
+		return nil, err
+	}
+	r.Name = strings.TrimSuffix(filepath.Base(name), filepath.Ext(name))
+	r.apply(fields)
+	if r.err != nil {
+		return nil, r.err
+	}
+	return r.Profile, nil
+}
+
+func profileText(name string) ([]byte, error) {
+	if slices.Contains(ProfileNames(), name) {
+		return builtinProfiles.ReadFile("profiles/" + name + ".yaml")
+	}
+	text, err := textfile.Read(name, maxProfileBytes)
+	if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(name, "./") {
+		return nil, plain.NotOneOf("profile", name, ProfileNames())
+	}
+	return text, err
+}
+
+func parseYAML(file string, text []byte) (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	var documents []*yaml.Node
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			message := strings.TrimPrefix(err.Error(), "yaml: ")
+			if rest, ok := strings.CutPrefix(message, "line "); ok {
+				return nil, fmt.Errorf("%s:%s", file, rest)
+			}
+			return nil, fmt.Errorf("%s: %s", file, message)
+		}
+		if len(document.Content) > 0 && !isEmpty(document.Content[0]) {
+			documents = append(documents, document.Content[0])
+		}
+	}
+	switch len(documents) {
+	case 0:
+		return nil, fmt.Errorf("%s: the profile is empty", file)
+	case 1:
+		return documents[0], nil
+	}
+	return nil, fmt.Errorf("%s:%d: a second YAML document; a file holds one profile", file, documents[1].Line)
+}
+
+// checkFormat overrides any other error, since a newer format may have keys that this one lacks.
+func (r *profileReader) checkFormat(top *yaml.Node) {
+	for i := 0; top.Kind == yaml.MappingNode && i+1 < len(top.Content); i += 2 {
+		if node := top.Content[i+1]; top.Content[i].Value == "format" {
+			if format := r.number(node, 1, 1<<31); format > profileFormat {
+				r.err = nil
+				r.fail(node, "the profile has format %d and this program reads up to %d; upgrade rdma-preflight", format, profileFormat)
+			}
+		}
+	}
+}
+
+// base loads the profile that this one extends. A file is looked for beside this one.
+func (r *profileReader) base(extends *yaml.Node, chain []string) (*Profile, error) {
+	if r.file == defaultProfile {
+		return &Profile{}, nil
+	}
+	if extends == nil {
+		return loadProfile(defaultProfile, r.list, chain)
+	}
+	name := r.text(extends)
+	if !slices.Contains(ProfileNames(), name) && !filepath.IsAbs(name) && strings.ContainsAny(name, "./") {
+		name = filepath.Join(filepath.Dir(r.file), name)
+	}
+	if slices.Contains(chain, name) || len(chain) > maxExtends {
+		r.fail(extends, "profiles extend each other in a circle, or more than %d deep", maxExtends)
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	base, err := loadProfile(name, r.list, chain)
+	if _, located := errors.AsType[*lineError](err); err != nil && !located {
+		r.fail(extends, "%w", err)
+		return nil, r.err
+	}
+	return base, err
+}

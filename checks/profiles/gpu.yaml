@@ -1,0 +1,5 @@
+# A host that runs GPUDirect RDMA.
+format: 1
+name: gpu
+extends: health
+also: [pcie, roce.mtu, sysctl.numa, gpu]

@@ -1,0 +1,17 @@
+# A production host: faults only, and no opinions on tuning.
+format: 1
+name: health
+extends: benchmark
+only:
+  - rdma
+  - port
+  - pcie.link
+  - pcie.aspm
+  - pcie.errors
+  - firmware
+  - driver
+  - sysctl.arp
+  - roce.gid
+  - nic.bond
+  - peer
+  - probe

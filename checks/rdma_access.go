@@ -1,0 +1,67 @@
+package checks
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"rdma-preflight/host"
+)
+
+var rdmaAccess = Check{
+	ID: "rdma.access",
+	Doc: "Programs can open the devices. " +
+		"They need the device's node, libibverbs and the provider for its driver; without one of them they see no device at all.",
+	Reads:   "/dev/infiniband and the library folders. On a live host it also opens each device.",
+	Expects: "Fails if one of the three is missing, or if a device does not open.",
+	Run: func(h *host.Facts, p *Profile) []Finding {
+		return orSkip(oneEach(each(perDevice(counted(h, p)), judgeAccess)), noPorts)
+	},
+}
+
+// providersOf lists, by kernel driver, the libibverbs providers that can serve it.
+var providersOf = map[string][]string{
+	"mlx5_core": {"mlx5"}, "mlx4_core": {"mlx4"}, "ib_mthca": {"mthca"},
+	"bnxt_en": {"bnxt_re"}, "cxgb4": {"cxgb4"}, "qede": {"qedr"}, "be2net": {"ocrdma"},
+	"ice": {"irdma"}, "idpf": {"irdma"}, "iavf": {"irdma", "i40iw"}, "i40e": {"irdma", "i40iw"}, "irdma": {"irdma"},
+	"efa": {"efa"}, "hfi1": {"hfi1verbs"}, "ib_qib": {"ipathverbs"},
+	"hns3": {"hns"}, "erdma": {"erdma"}, "mana": {"mana"}, "vmw_pvrdma": {"vmw_pvrdma"}, "ionic": {"ionic"},
+	"rxe": {"rxe"}, "siw": {"siw"},
+}
+
+func judgeAccess(p port) Finding {
+	const expected = "a device node, libibverbs and a provider"
+	d, software := p.device, p.h.Software
+	fail := func(summary, advice string) Finding {
+		return Finding{Subject: p.subject, Status: Fail, Summary: summary, Observed: summary, Expected: expected, Advice: advice}
+	}
+	nodes, nodesKnown := software.DeviceNodes.Get()
+	anyNode := slices.ContainsFunc(nodes, func(name string) bool { return strings.HasPrefix(name, "uverbs") })
+	wanted := providersOf[d.Driver]
+	installed := func(name string) bool { return slices.Contains(software.Providers.Or(nil), name) }
+	switch {
+	case d.Opens.Or(false):
+		return pass(p.subject, "the device opens", expected)
+	case nodesKnown && (!anyNode || d.Uverbs.Why() == "" && !hasNode(p.h, d)):
+		return fail("no uverbs node in /dev/infiniband",
+			"Load ib_uverbs. Give a container the nodes: --device /dev/infiniband, or an RDMA device plug-in.")
+	case !software.Libibverbs.Or(true):
+		return fail("libibverbs is not installed",
+			"Install libibverbs1 and ibverbs-providers (Debian, Ubuntu) or libibverbs (RHEL, SUSE).")
+	case software.Providers.IsKnown() && len(wanted) > 0 && !slices.ContainsFunc(wanted, installed):
+		return fail("libibverbs lacks the "+wanted[0]+" provider",
+			"Install ibverbs-providers (Debian, Ubuntu) or libibverbs (RHEL, SUSE), from the same release as the library.")
+	case d.Opens.IsKnown():
+		return fail("the device does not open: "+d.OpenError,
+			"Check that this user may read and write /dev/infiniband/uverbs*, and that the provider matches the kernel's driver.")
+	case !nodesKnown || !d.Uverbs.IsKnown():
+		return unknown(p.subject, "the device nodes", cmp.Or(software.DeviceNodes.Why(), d.Uverbs.Why()), expected)
+	case !software.Providers.IsKnown():
+		return unknown(p.subject, "the libraries", software.Providers.Why(), expected)
+	case len(wanted) == 0:
+		return unknown(p.subject, "whether it has a provider", "none is known for its driver", expected)
+	case p.h.Source == host.Live:
+		return unknown(p.subject, "whether the device opens", d.Opens.Why(), expected)
+	}
+	return pass(p.subject, d.Uverbs.Or("")+", libibverbs and its provider are there", expected)
+}

@@ -1,0 +1,106 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
+)
+
+var rdmaDevice = Check{
+	ID: "rdma.device",
+	Doc: "The host has its RDMA devices. " +
+		"An adapter whose driver or firmware failed to start leaves no device, and jobs fall back to TCP or to fewer rails without a word.",
+	Reads: "/sys/class/infiniband, and the network functions on the PCI bus.",
+	Expects: "Fails if there is no device, if the profile's ports are not all there, or if a Mellanox, QLogic InfiniBand, Omni-Path or EFA " +
+		"physical function has none. Bond members and functions handed to vfio need none, and naming the ports that count leaves the others out.",
+	Run: judgeDevices,
+}
+
+func judgeDevices(h *host.Facts, p *Profile) []Finding {
+	orphans := adaptersWithoutDevice(h)
+	if len(h.Devices) == 0 {
+		return []Finding{noDevice(orphans)}
+	}
+	var findings []Finding
+	if len(p.devices()) == 0 {
+		for _, f := range orphans {
+			findings = append(findings, Finding{
+				Subject: f.Address, Status: Fail, Summary: "the adapter at " + f.Address + " has no RDMA device",
+				Observed: "no device, " + driverOf(f), Expected: "an RDMA device", Advice: adviceOnOrphan(f),
+			})
+		}
+	}
+	for _, name := range p.devices() {
+		if ValidateDevices(h, []string{name}) != nil {
+			findings = append(findings, Finding{
+				Subject: name, Status: Fail, Summary: "the profile names " + name + ", which this host lacks", Observed: "missing", Expected: name,
+				Advice: "Look for the adapter in lspci and in the kernel log, or correct the name in the profile.",
+			})
+		}
+	}
+	// The profile's count is of the whole host, whatever --device narrows the other checks to.
+	inUse := len(counted(h, &Profile{Devices: p.Devices}))
+	if inUse < p.Ports && len(findings) == 0 {
+		findings = append(findings, Finding{
+			Status: Fail, Summary: fmt.Sprintf("%s in use; the profile expects %d", plain.Count(inUse, "port"), p.Ports),
+			Observed: plain.Count(inUse, "port"), Expected: plain.Count(p.Ports, "port"),
+			Advice: "Look for a port that is down (-v lists them), and for a missing adapter in lspci and in the kernel log.",
+		})
+	}
+	if len(findings) > 0 {
+		return findings
+	}
+	return []Finding{pass("", plain.Count(len(h.Devices), "RDMA device"), "at least "+plain.Count(max(1, p.Ports), "port"))}
+}
+
+func noDevice(orphans []host.PCIFunction) Finding {
+	f := Finding{
+		Status: Fail, Summary: "no RDMA device", Observed: "none", Expected: "an RDMA device",
+		Advice: "Check that lspci shows the adapter and that its RDMA driver is loaded. In a container, check that the device was passed in.",
+	}
+	if len(orphans) > 0 {
+		var addresses []string
+		for _, orphan := range orphans {
+			addresses = append(addresses, orphan.Address)
+		}
+		f.Summary += ", though there is an adapter at " + plain.List(addresses, 8)
+		f.Advice = adviceOnOrphan(orphans[0])
+	}
+	return f
+}
+
+func adaptersWithoutDevice(h *host.Facts) []host.PCIFunction {
+	served := map[string]bool{}
+	for _, d := range h.Devices {
+		if !d.Software {
+			served[d.PCI] = true
+		}
+	}
+	if served[""] && h.Source != host.Live {
+		return nil // a partial copy does not say whose device that is
+	}
+	var orphans []host.PCIFunction
+	for _, address := range slices.Sorted(maps.Keys(h.PCI)) {
+		f := h.PCI[address]
+		givenAway := strings.Contains(f.Driver, "vfio") || f.Driver == "pci-stub" || f.RDMAElsewhere
+		if f.IsRDMAAdapter() && !served[address] && !f.IsVirtualFunction() && !f.Bonded && !givenAway {
+			orphans = append(orphans, f)
+		}
+	}
+	return orphans
+}
+
+func driverOf(f host.PCIFunction) string { return "driver " + cmp.Or(f.Driver, "none") }
+
+func adviceOnOrphan(f host.PCIFunction) string {
+	module := map[string]string{"mlx5_core": "mlx5_ib", "mlx4_core": "mlx4_ib"}[f.Driver]
+	if module != "" {
+		return "Load " + module + ", and read the kernel log: dmesg | grep " + f.Address + ". If the adapter is not meant for RDMA, name the others with --device."
+	}
+	return "Load its driver, and read the kernel log for a firmware or start-up error: dmesg | grep " + f.Address
+}

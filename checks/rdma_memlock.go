@@ -1,0 +1,56 @@
+package checks
+
+import (
+	"math"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
+)
+
+var rdmaMemlock = Check{
+	ID: "rdma.memlock",
+	Doc: "Programs may lock the memory that they register. " +
+		"Every RDMA buffer is locked, and registering it fails once the memlock limit is used up.\n\n" +
+		"Slurm jobs inherit the limit of slurmd but not its capabilities, so a running slurmd is judged by its limit alone.",
+	Reads:   "The limits and capabilities of this process, and the limits of a running slurmd.",
+	Expects: "No limit, or CAP_IPC_LOCK. Fails at 8 MiB or less, and warns at any other limit below the host's memory.",
+	Run: func(h *host.Facts, p *Profile) []Finding {
+		if len(h.Devices) == 0 {
+			return skip(noPorts)
+		}
+		findings := []Finding{judgeMemlock(h, "this process", h.Process,
+			`Put "* - memlock unlimited" in /etc/security/limits.d/rdma.conf and log in again. `+
+				"A service needs LimitMEMLOCK=infinity in a drop-in, and a container --ulimit memlock=-1.")}
+		if h.Slurmd != nil {
+			jobs := host.Process{MemlockBytes: h.Slurmd.MemlockBytes, IPCLock: host.Known(false)}
+			findings = append(findings, judgeMemlock(h, "slurmd", jobs,
+				"Put LimitMEMLOCK=infinity under [Service] in /etc/systemd/system/slurmd.service.d/memlock.conf, and restart slurmd."))
+		}
+		return findings
+	},
+}
+
+func judgeMemlock(h *host.Facts, subject string, process host.Process, advice string) Finding {
+	const expected, tooLittle = "unlimited", 8 << 20
+	limit, known := process.MemlockBytes.Get()
+	switch {
+	case limit == host.Unlimited:
+		return pass(subject, "unlimited", expected)
+	case process.IPCLock.Or(false):
+		return pass(subject, "CAP_IPC_LOCK lifts the limit", expected)
+	case !known:
+		return unknown(subject, "the memlock limit", process.MemlockBytes.Why(), expected)
+	case limit > tooLittle && limit >= h.Memory.TotalBytes.Or(math.MaxInt64):
+		return pass(subject, plain.Bytes(limit)+", more than the host has", expected)
+	case !process.IPCLock.IsKnown():
+		return unknown(subject, "the capabilities that may lift its limit of "+plain.Bytes(limit), process.IPCLock.Why(), expected)
+	}
+	f := Finding{
+		Subject: subject, Status: Warn, Summary: "may lock only " + plain.Bytes(limit) + " of memory",
+		Observed: plain.Bytes(limit), Expected: expected, Advice: advice,
+	}
+	if limit <= tooLittle {
+		f.Status = Fail
+	}
+	return f
+}

@@ -1,0 +1,116 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"rdma-preflight/host"
+	"rdma-preflight/tune"
+)
+
+// check turns what a profile wrote into a check like any other.
+func (s Setting) check() Check {
+	c := Check{
+		ID: s.ID, Doc: s.name() + " is " + s.expected() + ". " + cmp.Or(s.Why, "The profile asks for it."),
+		Reads: s.name() + ".", Expects: "It is " + s.expected() + ".",
+		Run: func(h *host.Facts, _ *Profile) []Finding { return []Finding{s.judge(h)} },
+	}
+	if s.Sysctl != "" {
+		c.Sysctls = []string{s.Sysctl}
+	} else {
+		c.Files = []string{s.File}
+	}
+	if s.Fix {
+		c.Changes = "Writes that value."
+	}
+	return c
+}
+
+func (s Setting) name() string { return cmp.Or(s.Sysctl, s.File) }
+
+func (s Setting) expected() string {
+	if s.AtLeast != nil {
+		return fmt.Sprint("at least ", *s.AtLeast)
+	}
+	return s.Equals
+}
+
+func (s Setting) fixable() bool {
+	file := path.Clean(s.File)
+	return s.Sysctl != "" || strings.HasPrefix(file, "/sys/") || strings.HasPrefix(file, "/proc/sys/")
+}
+
+func (s Setting) judge(h *host.Facts) Finding {
+	fact, wasRead := h.Files[s.File]
+	if s.Sysctl != "" {
+		fact, wasRead = h.Sysctls[s.Sysctl]
+	}
+	f := Finding{Subject: s.name(), Status: s.Severity, Observed: chosen(fact.Or("")), Expected: s.expected()}
+	switch {
+	case !wasRead:
+		return unknown(f.Subject, "it", "it was not read when this report was made", f.Expected)
+	case fact.Why() != "":
+		return unknown(f.Subject, "it", fact.Why(), f.Expected)
+	case fact.IsZero():
+		f.Summary, f.Observed = "does not exist; the profile expects "+f.Expected, "missing"
+		f.Advice = "Load the module that provides it, or correct the name in the profile."
+		return f
+	}
+	wanted, comparable := s.wanted(f.Observed)
+	switch {
+	case !comparable:
+		return unknown(f.Subject, "a number", fmt.Sprintf("it holds %.40q", f.Observed), f.Expected)
+	case wanted == f.Observed:
+		return pass(f.Subject, f.Observed, f.Expected)
+	}
+	f.Summary, f.Advice = fmt.Sprintf("is %.200s; the profile expects %s", cmp.Or(f.Observed, "empty"), f.Expected), "Set it to "+wanted+"."
+	if s.Fix && s.fixable() {
+		change := tune.File(s.File, f.Observed, wanted)
+		if s.Sysctl != "" {
+			change = tune.Sysctl(s.Sysctl, f.Observed, wanted)
+		}
+		f.Advice, f.Changes = "--fix sets it.", []tune.Change{change}
+	}
+	return f
+}
+
+// chosen returns "madvise" for the kernel's "always [madvise] never".
+func chosen(text string) string {
+	for word := range strings.FieldsSeq(text) {
+		if len(word) > 2 && word[0] == '[' && word[len(word)-1] == ']' {
+			return word[1 : len(word)-1]
+		}
+	}
+	return text
+}
+
+// wanted returns the value to have in place of the observed one, in the
+// file's own spelling; it is the observed one if that will do.
+func (s Setting) wanted(observed string) (value string, comparable bool) {
+	have, notNumber := strconv.ParseInt(observed, 10, 64)
+	if s.AtLeast != nil {
+		if _, huge := strconv.ParseUint(observed, 10, 64); huge == nil && notNumber != nil || notNumber == nil && have >= *s.AtLeast {
+			return observed, true
+		}
+		return strconv.FormatInt(*s.AtLeast, 10), notNumber == nil
+	}
+	if size, err := parseSize(s.Equals); err == nil && notNumber == nil {
+		return strconv.FormatInt(size, 10), true
+	}
+	on, err := parseBool(s.Equals)
+	if err != nil {
+		return s.Equals, true
+	}
+	for _, spelling := range [][2]string{{"0", "1"}, {"N", "Y"}, {"off", "on"}, {"no", "yes"}, {"false", "true"}} {
+		if observed == spelling[0] || observed == spelling[1] || notNumber == nil {
+			if on {
+				return spelling[1], true
+			}
+			return spelling[0], true
+		}
+	}
+	return s.Equals, true
+}

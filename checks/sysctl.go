@@ -1,0 +1,107 @@
+package checks
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/plain"
+	"rdma-preflight/tune"
+)
+
+// sysctlNumbers reads a sysctl that holds count numbers, or says why it cannot.
+func sysctlNumbers(h *host.Facts, name string, count int) (numbers []int64, why string) {
+	fact := h.Sysctls[name]
+	if fact.IsZero() {
+		return nil, "the host does not show it"
+	}
+	words := strings.Fields(fact.Or(""))
+	for _, word := range words {
+		if n, err := strconv.ParseInt(word, 10, 64); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	if fact.IsKnown() && (len(numbers) != count || len(words) != count) {
+		return nil, fmt.Sprintf("it holds %.40q", fact.Or(""))
+	}
+	return numbers, fact.Why()
+}
+
+func joinNumbers(numbers []int64) string { return strings.Trim(fmt.Sprint(numbers), "[]") }
+
+var sysctlBuffers = Check{
+	ID: "sysctl.buffers",
+	Doc: "Socket buffers may grow large enough for a fast link. " +
+		"They serve TCP, IPoIB and software iWARP. Hardware RDMA does not use them.",
+	Reads:   "net.core.rmem_max and wmem_max, net.ipv4.tcp_rmem and tcp_wmem.",
+	Expects: "At least the profile's values: limits of 128 MiB.",
+	Changes: "Raises each number that is too low, and never lowers one.",
+	Run:     judgeBuffers,
+}
+
+func judgeBuffers(h *host.Facts, p *Profile) []Finding {
+	var low, observed, expected []string
+	var changes []tune.Change
+	var unread []Finding
+	for _, name := range slices.Sorted(maps.Keys(p.Buffers)) {
+		least := p.Buffers[name]
+		have, why := sysctlNumbers(h, name, len(least))
+		if why != "" {
+			unread = append(unread, unknown("", name, why, joinNumbers(least)))
+			continue
+		}
+		raised := slices.Clone(have)
+		for i := range raised {
+			raised[i] = max(raised[i], least[i])
+		}
+		if !slices.Equal(raised, have) {
+			low = append(low, name[strings.LastIndex(name, ".")+1:])
+			observed, expected = append(observed, name+" = "+joinNumbers(have)), append(expected, name+" = "+joinNumbers(least))
+			changes = append(changes, tune.Sysctl(name, joinNumbers(have), joinNumbers(raised)))
+		}
+	}
+	switch {
+	case len(low) > 0:
+		return []Finding{{
+			Status: Warn, Summary: "socket buffer limits are low: " + plain.List(low, 4),
+			Observed: strings.Join(observed, ", "), Expected: "at least " + strings.Join(expected, ", "),
+			Advice: "--fix raises them. They serve TCP, IPoIB and software iWARP, not hardware RDMA.", Changes: changes,
+		}}
+	case len(unread) > 0:
+		return unread[:1]
+	case len(p.Buffers) == 0:
+		return skip("the profile expects no buffer sizes")
+	}
+	return []Finding{pass("", plain.Count(len(p.Buffers), "limit")+" high enough", "at least the profile's values")}
+}
+
+var sysctlNUMA = Check{
+	ID: "sysctl.numa",
+	Doc: "Automatic NUMA balancing is off. " +
+		"It unmaps pages to learn who uses them, which stalls programs that have already placed their memory.",
+	Reads:   "kernel.numa_balancing.",
+	Expects: "Off, on a host with several NUMA nodes.",
+	Changes: "Turns it off, and leaves memory tiering as it is.",
+	Run: func(h *host.Facts, _ *Profile) []Finding {
+		const name, balancing = "kernel.numa_balancing", 1
+		if len(h.Memory.Nodes) == 1 || h.Sysctls[name].IsZero() && h.Source == host.Live {
+			return skip("the host has one NUMA node, or no balancing")
+		}
+		mode, why := sysctlNumbers(h, name, 1)
+		switch {
+		case why != "":
+			return []Finding{unknown("", name, why, "off")}
+		case mode[0]&balancing == 0:
+			return []Finding{pass("", "off", "off")}
+		case len(h.Memory.Nodes) == 0:
+			return skip("the host shows no NUMA nodes")
+		}
+		return []Finding{{
+			Status: Warn, Summary: "automatic NUMA balancing is on", Observed: "on", Expected: "off", Advice: "--fix turns it off.",
+			Changes: []tune.Change{tune.Sysctl(name, fmt.Sprint(mode[0]), fmt.Sprint(mode[0]&^balancing))},
+		}}
+	},
+}
