@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -11,6 +10,7 @@ import (
 
 	"rdma-preflight/checks"
 	"rdma-preflight/host"
+	"rdma-preflight/internal/sample"
 	"rdma-preflight/report"
 )
 
@@ -42,20 +42,30 @@ func (a *app) newReport(command string) *report.Report {
 
 // reread replaces the report's facts and findings with those of the host as it now stands.
 func (a *app) reread(ctx context.Context, r *report.Report) error {
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
-	defer cancel()
-	want := host.Options{Root: a.root}
-	for _, c := range r.Profile.With(a.checks) {
-		want.Files, want.Sysctls = append(want.Files, c.Files...), append(want.Sysctls, c.Sysctls...)
-	}
-	want.Sysctls = slices.AppendSeq(want.Sysctls, maps.Keys(r.Profile.Buffers))
-	facts, err := host.Read(ctx, want)
+	facts, err := a.read(ctx, r.Profile)
 	if err != nil {
 		return err
 	}
 	r.Facts, r.Host = facts, facts.Hostname
 	a.rejudge(r)
 	return nil
+}
+
+func (a *app) read(ctx context.Context, profile *checks.Profile) (*host.Facts, error) {
+	if a.demo {
+		return sample.Troubled(), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	want := host.Options{Root: a.root, Sysctls: slices.Collect(maps.Keys(profile.Buffers))}
+	for _, c := range profile.With(a.checks) {
+		want.Files, want.Sysctls = append(want.Files, c.Files...), append(want.Sysctls, c.Sysctls...)
+	}
+	facts, err := host.Read(ctx, want)
+	if err != nil {
+		return nil, err
+	}
+	return facts, tryDevices(ctx, facts)
 }
 
 // giveUp ends a run whose host could not be read. When time ran out there is
@@ -77,7 +87,7 @@ func (a *app) rejudge(r *report.Report) {
 }
 
 func (a *app) loadProfile() (*checks.Profile, error) {
-	profile, err := checks.LoadProfile(cmp.Or(a.profile, "benchmark"), a.checks)
+	profile, err := checks.LoadProfile(a.profile, a.checks)
 	if err != nil {
 		return nil, inputError{err}
 	}

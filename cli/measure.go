@@ -13,9 +13,9 @@ import (
 )
 
 // tryDevices notes whether libibverbs opens each device of a live host.
-func tryDevices(ctx context.Context, facts *host.Facts) {
+func tryDevices(ctx context.Context, facts *host.Facts) error {
 	if facts.Source != host.Live || len(facts.Devices) == 0 {
-		return
+		return nil
 	}
 	unavailable := rdma.Available()
 	results := make([]chan error, len(facts.Devices))
@@ -37,9 +37,10 @@ func tryDevices(ctx context.Context, facts *host.Facts) {
 				d.OpenError = err.Error()
 			}
 		case <-ctx.Done():
-			d.Opens, d.OpenError = host.Known(false), "it did not open in time"
+			return fmt.Errorf("opening %s: %w", d.Name, ctx.Err())
 		}
 	}
+	return nil
 }
 
 // A prober makes the probes of one run. To a peer they are all one client.
