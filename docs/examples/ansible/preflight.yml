@@ -106,7 +106,7 @@
     # A host without a report gets an empty file, which replaces an old one and is named on the page.
     - name: Save the report
       ansible.builtin.copy:
-        content: "{{ last.stdout | default('') }}\n"
+        content: "{{ last.stdout | default('') | string }}"
         dest: "{{ folder }}/{{ inventory_hostname }}.json"
         mode: "0644"
       delegate_to: localhost
