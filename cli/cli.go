@@ -39,6 +39,9 @@ type app struct {
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.explainCommand(),
+		a.probeCommand(),
+		a.serveCommand(),
+		a.connectCommand(),
 		a.diffCommand(),
 		a.fleetCommand(),
 		a.undoCommand(),

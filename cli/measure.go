@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -60,7 +61,7 @@ func (p *prober) close() { p.session.Close() }
 // gets one, and so does each port that --device names. Otherwise a peer is
 // probed through the port that leads to it: the others may be on other fabrics.
 func (p *prober) targets(r *report.Report) [][]rdma.Port {
-	ports := activePorts(r.Facts, r.Ports)
+	ports := activePorts(r)
 	if len(ports) == 0 || p.session.Peer != "" && len(p.selection.Devices) == 0 {
 		return [][]rdma.Port{ports}
 	}
@@ -120,17 +121,35 @@ func whyUnfinished(p host.Probe) string {
 	return ""
 }
 
-// activePorts describes to package rdma those of the ports that can carry traffic.
-func activePorts(facts *host.Facts, ports []checks.Port) []rdma.Port {
-	var active []rdma.Port
+// survey reads the host for a command that needs its ports and not its verdict.
+func (a *app) survey(ctx context.Context) (r *report.Report, err error) {
+	r = a.newReport("check")
+	if r.Profile, err = a.loadProfile(); err != nil {
+		return nil, err
+	}
+	if err := a.reread(ctx, r); err != nil {
+		return nil, err
+	}
+	return r, a.validateDevices(r.Facts)
+}
+
+// activePorts returns the report's ports that can carry traffic, fastest first.
+func activePorts(r *report.Report) []rdma.Port {
+	ports := slices.DeleteFunc(slices.Clone(r.Ports), func(p checks.Port) bool { return !p.Usable() })
+	slices.SortStableFunc(ports, func(a, b checks.Port) int { return cmp.Compare(b.RateGbps, a.RateGbps) })
+	return probePorts(r.Facts, ports)
+}
+
+// probePorts describes ports to package rdma.
+func probePorts(facts *host.Facts, ports []checks.Port) []rdma.Port {
+	var described []rdma.Port
 	for _, p := range ports {
 		device, _ := facts.Device(p.Device)
-		at := slices.IndexFunc(device.Ports, func(raw host.Port) bool { return raw.Number == p.Port })
-		if at >= 0 && p.State == host.PortActive {
-			active = append(active, probePort(facts, p, device.Ports[at]))
+		if at := slices.IndexFunc(device.Ports, func(raw host.Port) bool { return raw.Number == p.Port }); at >= 0 {
+			described = append(described, probePort(facts, p, device.Ports[at]))
 		}
 	}
-	return active
+	return described
 }
 
 func probePort(facts *host.Facts, p checks.Port, raw host.Port) rdma.Port {

@@ -211,6 +211,9 @@ func (c *call) reporter(before map[string]uint64) func(time.Duration, uint64) {
 		} else {
 			p.Done = min(float64(elapsed)/float64(c.spec.Duration), 1)
 		}
+		if !c.spec.Latency {
+			p.Gbps = gbps(p.PerSecond, c.spec.Size)
+		}
 		then, sent = elapsed, messages
 		c.Progress(p)
 	}

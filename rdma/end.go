@@ -202,7 +202,7 @@ func (e *end) openMemory() (err error) {
 	}
 	// A last byte announces a whole message only if the writes stay in order.
 	relaxed := !e.spec.StrictOrdering && !e.spec.marked()
-	if e.region, err = register(e.domain, e.memory.bytes[:e.total], relaxed); err == nil {
+	if e.region, err = register(stageRegister, e.domain, e.memory.bytes[:e.total], relaxed); err == nil {
 		e.made.push(e.region.Close)
 	}
 	return err

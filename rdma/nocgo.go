@@ -4,6 +4,7 @@ package rdma
 
 import (
 	"context"
+	"net/netip"
 
 	"rdma-preflight/host"
 )
@@ -20,3 +21,13 @@ func Opens(string) error { return Available() }
 func (*Session) measure(context.Context, []Port, Spec, *host.Probe) {}
 
 func answer(context.Context, *wire, hello, []Port, Choices) (string, error) { return "", Available() }
+
+// Dial runs the test against a listener.
+func (ConnectTest) Dial(context.Context, netip.AddrPort) host.Connection {
+	return host.Connection{Failure: describe(Available(), stageLoad)}
+}
+
+// Listen waits at an address, which may be unspecified, for the test's other end.
+func (t ConnectTest) Listen(ctx context.Context, at netip.AddrPort) host.Connection {
+	return t.Dial(ctx, at)
+}

@@ -71,10 +71,10 @@ func refused(stage, what string, err error) error {
 	return fail(stage, "Ask for less, and see what the driver says in dmesg.", "cannot %s: %w", what, err)
 }
 
-func register(pd verbs.Domain, memory []byte, relaxed bool) (verbs.Region, error) {
+func register(stage string, pd verbs.Domain, memory []byte, relaxed bool) (verbs.Region, error) {
 	region, err := pd.Register(memory, relaxed)
 	if err != nil {
-		return region, refused(stageRegister, fmt.Sprint("register ", plain.Bytes(int64(len(memory)))), err)
+		return region, refused(stage, fmt.Sprint("register ", plain.Bytes(int64(len(memory)))), err)
 	}
 	return region, nil
 }

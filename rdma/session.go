@@ -37,6 +37,7 @@ type Progress struct {
 	Elapsed       time.Duration
 	Done          float64 // from 0 to 1
 	PerSecond     float64 // messages, since the last Progress
+	Gbps          float64 // of those that this end posts; 0 in a latency run
 	CounterGrowth map[string]uint64
 }
 

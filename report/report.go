@@ -42,6 +42,8 @@ type Report struct {
 	Changes  []tune.Change    `json:"changes"`
 	Probes   []host.Probe     `json:"probes"`
 
+	Connection *host.Connection `json:"connection,omitempty"`
+
 	Tuning
 
 	Profile *checks.Profile `json:"profile,omitempty"`

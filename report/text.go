@@ -19,6 +19,8 @@ func writeText(w io.Writer, r *Report, o Options) error {
 	s.unfinished(r)
 	s.ports(r)
 	s.findings(r, o)
+	s.probes(r)
+	s.connection(r)
 	s.tuning(r, o)
 	s.sampleNote(r)
 	return s.flush()
