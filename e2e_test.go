@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"rdma-preflight/internal/fakehost"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output in the scripts")
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"rdma-preflight": main})
+}
+
+// TestScripts runs the program as a user would, on made-up trees. Besides
+// testscript's own commands, a script has:
+//
+//	host KIND DIR          build a tree: bare, infiniband, roce, two-rails or gpu
+//	put FILE VALUE         set a file in it to one line
+//	mkfifo FILE            replace a file by one whose read hangs
+//	status N ARG...        run rdma-preflight, which must exit with N
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script", UpdateScripts: *update, RequireExplicitExec: true,
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"host": func(ts *testscript.TestScript, _ bool, args []string) {
+				hosts[args[0]](fakehost.NewIn(t, ts.MkAbs(args[1]), 4))
+			},
+			"put": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(args[1]+"\n"), 0o644))
+			},
+			"mkfifo": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(os.RemoveAll(ts.MkAbs(args[0])))
+				ts.Check(syscall.Mkfifo(ts.MkAbs(args[0]), 0o644))
+			},
+			"status": expectStatus,
+		},
+	})
+}
+
+var hosts = map[string]func(*fakehost.Host){
+	"bare":       func(*fakehost.Host) {},
+	"infiniband": func(h *fakehost.Host) { h.Add(fakehost.Adapter{}) },
+	"roce":       func(h *fakehost.Host) { h.Add(fakehost.Adapter{Ethernet: true}) },
+	"two-rails": func(h *fakehost.Host) {
+		h.Add(fakehost.Adapter{Ethernet: true})
+		h.Add(fakehost.Adapter{Ethernet: true, Function: fakehost.Function{Node: 1}})
+	},
+	"gpu": func(h *fakehost.Host) {
+		slot := h.RootPort("0000:40:00.0", fakehost.Function{ACS: 0x1d})
+		first, second := h.Switch(slot, 0x41, fakehost.Function{}, fakehost.Function{ACS: 0x1d})
+		h.Add(fakehost.Adapter{Parent: first, Address: "0000:43:00.0"})
+		h.PCI(second, "0000:44:00.0", fakehost.Function{Vendor: 0x10de, Device: 0x20b0, Class: 0x030200, Driver: "nvidia"})
+		h.Put("sys/module/nvidia_peermem/version", "550.54.15")
+	},
+}
+
+func expectStatus(ts *testscript.TestScript, _ bool, args []string) {
+	want, err := strconv.Atoi(args[0])
+	ts.Check(err)
+	got := 0
+	err = ts.Exec("rdma-preflight", args[1:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		got = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if got != want {
+		ts.Fatalf("exit status %d, want %d", got, want)
+	}
+}
