@@ -156,6 +156,7 @@ func probePort(facts *host.Facts, p checks.Port, raw host.Port) rdma.Port {
 	port := rdma.Port{
 		End: checks.End(facts, p), Interface: p.Interface, GIDs: raw.GIDs.Or(nil), GIDIndex: p.GIDIndex,
 		TrafficClass: p.TrafficClass, Node: p.NUMANode, NearCPUs: p.NearCPUs,
+		Counters: func() map[string]uint64 { return host.ReadCounters(p.Device, p.Port) },
 	}
 	if p.Fabric == checks.InfiniBand || p.Fabric == checks.OmniPath {
 		port.PKeys = raw.PKeys.Or(nil)

@@ -1,7 +1,6 @@
 package rdma
 
 import (
-	"fmt"
 	"runtime"
 	"slices"
 
@@ -56,7 +55,7 @@ func onCPU(cpu int, f func() error) error {
 		err = unix.SchedSetaffinityDynamic(0, mask)
 	}
 	if err != nil {
-		return &failure{advice: "Name CPUs that are online and in this process's cpuset.", error: fmt.Errorf("cannot run on CPU %d: %w", cpu, err)}
+		return fail(stageOpen, "Name CPUs that are online and in this process's cpuset.", "cannot run on CPU %d: %w", cpu, err)
 	}
 	defer func() { _ = unix.SchedSetaffinityDynamic(0, old) }() // it was valid a moment ago
 	return f()

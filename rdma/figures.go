@@ -30,9 +30,9 @@ func (e *end) record(p *host.Probe, ours, theirs rates) {
 		if e.spec.Op == Read {
 			legs = 1
 		}
-		bins, fastest, slowest := e.lanes[0].RoundTrips()
-		if p.Latency = distribution(bins, fastest, slowest, legs); p.Latency != nil {
-			p.Messages = p.Latency.Samples
+		trips := e.lanes[0].RoundTrips()
+		if p.Latency = distribution(trips, legs); p.Latency != nil {
+			p.Messages, p.Seconds = p.Latency.Samples, trips.Total.Seconds()
 		}
 		return
 	}
@@ -53,7 +53,8 @@ func (e *end) record(p *host.Probe, ours, theirs rates) {
 }
 
 // distribution sums round trips up, each divided by legs. It is nil if there are none.
-func distribution(bins []verbs.Bin, fastest, slowest time.Duration, legs float64) *host.Latency {
+func distribution(trips verbs.RoundTrips, legs float64) *host.Latency {
+	bins, fastest, slowest := trips.Bins, trips.Fastest, trips.Slowest
 	if len(bins) == 0 {
 		return nil
 	}

@@ -107,7 +107,7 @@ func (e *end) traffic() verbs.Traffic {
 	return verbs.Traffic{
 		Opcode: map[Op]verbs.Opcode{Write: verbs.Write, Read: verbs.Read, Send: verbs.Send}[e.spec.Op],
 		Size:   e.spec.Size, Slots: e.slots, Stride: e.stride, Inline: e.spec.Size <= e.capacity.Inline,
-		Depth: e.capacity.Sends, ReceiveDepth: e.capacity.Receives, SignalEvery: e.signalEvery(), WarmUp: e.warmUp(),
+		Depth: e.capacity.Sends, ReceiveDepth: e.capacity.Receives, SignalEvery: e.signalEvery(),
 		// A software device works in kernel threads, which need the CPU that we would spin on.
 		Yield: crowded || e.port.Software,
 	}
@@ -122,7 +122,7 @@ func (e *end) signalEvery() int {
 	return min(max(e.capacity.Sends/4, 1), 64)
 }
 
-// warmUp returns how many messages go ahead of a counted run, or of round trips that are timed.
+// warmUp returns how many messages go ahead of a counted run.
 func (e *end) warmUp() uint64 { return uint64(min(max(1<<20/e.spec.Size, 1), defaultDepth)) }
 
 // greet writes one byte on each queue pair. A path that leads nowhere thus

@@ -12,8 +12,10 @@ import (
 	"rdma-preflight/rdma/internal/verbs"
 )
 
+// stallLimit is how long a queue pair may complete nothing. Tests shorten it.
+var stallLimit = 10 * time.Second
+
 const (
-	stallLimit  = 10 * time.Second
 	glanceEvery = 250 * time.Millisecond
 	minWindows  = 10
 	maxWindows  = 600
@@ -70,12 +72,13 @@ func (m *meter) counted(ctx context.Context) error {
 // without a completion joins the next, and both get the rate of the two.
 func (m *meter) timed(ctx context.Context) error {
 	m.allow(verbs.Unlimited)
-	warm := uint64(m.slots) // so that every slot has been written
-	if m.spec.Latency {
-		warm = m.warmUp() + 1
-	}
-	if err := m.await(ctx, verbs.Now()+min(m.spec.Duration/10, time.Second), m.reached(warm)); err != nil {
+	everySlot := m.reached(uint64(m.slots))
+	if err := m.await(ctx, verbs.Now()+min(m.spec.Duration/10, time.Second), everySlot); err != nil {
 		return err
+	}
+	if m.spec.Latency {
+		m.lanes[0].WarmUp(0)
+		m.now[0] = m.lanes[0].Sample()
 	}
 	m.begin()
 	count := min(max(int(m.spec.Duration/time.Second), minWindows), maxWindows)

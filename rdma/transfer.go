@@ -22,6 +22,7 @@ func (e *end) start(abort context.CancelCauseFunc) {
 		case e.spec.Latency:
 			loop = lane.Ping
 			lane.Allow(e.quota())
+			lane.WarmUp(e.quota() - uint64(e.spec.Iterations)) // a timed run ends its warm-up later
 		}
 		e.running.Go(func() {
 			if err := onCPU(e.cpus[i], loop); err != nil {

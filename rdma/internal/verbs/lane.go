@@ -33,8 +33,7 @@ type Traffic struct {
 	Depth         int // sends outstanding
 	ReceiveDepth  int // receives kept posted
 	SignalEvery   int
-	Yield         bool   // give the CPU away when there is nothing to do
-	WarmUp        uint64 // round trips that Ping does not record
+	Yield         bool // give the CPU away when there is nothing to do
 }
 
 // A Queue is a queue pair with its buffers.
@@ -69,7 +68,6 @@ func NewLane(cq CQ, t Traffic, queues []Queue) Lane {
 		cq: cq.cq, queues: (*C.struct_queue)(allocate(len(queues) * C.sizeof_struct_queue)), count: C.uint32_t(len(queues)),
 		opcode: C.int(t.Opcode), size: C.uint32_t(t.Size), stride: C.uint32_t(t.Stride), span: C.uint32_t(t.Slots * t.Stride),
 		depth: C.uint32_t(t.Depth), receive_depth: C.uint32_t(t.ReceiveDepth), signal_every: C.uint32_t(t.SignalEvery),
-		warm_up: C.uint64_t(t.WarmUp),
 	}
 	if t.Inline {
 		l.flags = C.ABI_SEND_INLINE
@@ -130,6 +128,9 @@ const Unlimited = math.MaxUint64
 // Allow sets how many messages each queue may have posted in all.
 func (l Lane) Allow(messages uint64) { C.lane_allow(l.c, C.uint64_t(messages)) }
 
+// WarmUp sets how many round trips Ping leaves out before it records.
+func (l Lane) WarmUp(roundTrips uint64) { C.lane_warm_up(l.c, C.uint64_t(roundTrips)) }
+
 // Stop makes the running loop return at once.
 func (l Lane) Stop() { C.lane_stop(l.c) }
 
@@ -156,20 +157,26 @@ type Bin struct {
 	Count    uint64
 }
 
-// RoundTrips returns what Ping recorded, once it has returned: the bins in
-// use, each at most 1/256 of its value wide, and the exact extremes.
-func (l Lane) RoundTrips() (bins []Bin, fastest, slowest time.Duration) {
+// RoundTrips is what Ping has recorded.
+type RoundTrips struct {
+	Bins                    []Bin // those in use; each is at most 1/256 of its value wide
+	Fastest, Slowest, Total time.Duration
+}
+
+// RoundTrips may be called once Ping has returned.
+func (l Lane) RoundTrips() RoundTrips {
+	r := RoundTrips{Fastest: time.Duration(l.c.min_ns), Slowest: time.Duration(l.c.max_ns), Total: time.Duration(l.c.total_ns)}
 	if l.c.bins == nil {
-		return nil, 0, 0
+		return r
 	}
 	for i, count := range unsafe.Slice(l.c.bins, C.BINS) {
 		if count > 0 {
 			shift := max(i>>C.SUB_BITS-1, 0)
 			from := time.Duration(i-shift<<C.SUB_BITS) << shift
-			bins = append(bins, Bin{From: from, To: from + 1<<shift, Count: uint64(count)})
+			r.Bins = append(r.Bins, Bin{From: from, To: from + 1<<shift, Count: uint64(count)})
 		}
 	}
-	return bins, time.Duration(l.c.min_ns), time.Duration(l.c.max_ns)
+	return r
 }
 
 func (l Lane) err() error {

@@ -185,6 +185,7 @@ HOT void record(struct lane *l, uint64_t ns)
 	int shift = 63 - __builtin_clzll(ns | 1 << SUB_BITS) - SUB_BITS;
 	uint64_t bin = ((uint64_t)shift << SUB_BITS) + (ns >> shift);
 	l->bins[bin < BINS ? bin : BINS - 1]++;
+	l->total_ns += ns;
 	if (!l->min_ns || ns < l->min_ns)
 		l->min_ns = ns;
 	if (ns > l->max_ns)
@@ -201,7 +202,7 @@ void lane_ping(struct lane *l)
 		int more = done < LOAD(l->allowed) && !LOAD(l->stop);
 		if (more && (post_one(l, q) || post_receives(l, q)))
 			return;
-		if (done > l->warm_up)
+		if (done > LOAD(l->warm_up))
 			record(l, now - before);
 		publish(l, done, now);
 		before = now;
@@ -216,6 +217,8 @@ void lane_pong(struct lane *l)
 	while (!await(l, q, q->posted + 1) && !post_one(l, q) && !post_receives(l, q))
 		;
 }
+
+void lane_warm_up(struct lane *l, uint64_t round_trips) { STORE(l->warm_up, round_trips); }
 
 void lane_allow(struct lane *l, uint64_t messages) { STORE(l->allowed, messages); }
 

@@ -1,5 +1,5 @@
 // The timed loops. One call runs a whole measurement: Go steers it through
-// allowed and stop, and watches it through lane_sample.
+// warm_up, allowed and stop, and watches it through lane_sample.
 #ifndef LOOP_H
 #define LOOP_H
 
@@ -31,9 +31,9 @@ struct lane {
 	unsigned flags;
 	uint32_t size, stride, span; // messages take turns at span/stride slots
 	uint32_t depth, receive_depth, signal_every;
-	int yield;        // give the CPU away when there is nothing to do
-	uint64_t warm_up; // round trips that stay out of the histogram
+	int yield; // give the CPU away when there is nothing to do
 
+	uint64_t warm_up; // round trips that stay out of the histogram
 	uint64_t allowed; // messages that each queue may have posted in all
 	int stop;
 
@@ -42,7 +42,7 @@ struct lane {
 	int fault, code; // code is a completion status, an errno or a length
 	uint32_t vendor_code;
 
-	uint64_t min_ns, max_ns, *bins;
+	uint64_t min_ns, max_ns, total_ns, *bins;
 };
 
 uint64_t now_ns(void);
@@ -54,6 +54,7 @@ void lane_stream(struct lane *l);
 void lane_ping(struct lane *l);
 void lane_pong(struct lane *l);
 
+void lane_warm_up(struct lane *l, uint64_t round_trips);
 void lane_allow(struct lane *l, uint64_t messages);
 void lane_stop(struct lane *l);
 

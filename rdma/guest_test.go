@@ -1,0 +1,290 @@
+//go:build vm && cgo
+
+package rdma
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/guest"
+	"rdma-preflight/internal/testtool"
+	"rdma-preflight/rdma/internal/provider"
+)
+
+// An outcome is a run of the program, with its JSON report.
+type outcome struct {
+	guest.Result `json:"-"`
+	Probes       []host.Probe
+	Connection   host.Connection
+	Findings     []struct{ Check, Status, Observed string }
+}
+
+func decode(t *testing.T, r guest.Result, exit int) outcome {
+	t.Helper()
+	o := outcome{Result: r}
+	if err := json.Unmarshal([]byte(r.Stdout), &o); err != nil || r.Exit != exit {
+		r.Stdout, _, _ = strings.Cut(r.Stdout, `"profile"`)
+		t.Fatalf("want a report and exit status %d (%v): %v", exit, err, r)
+	}
+	return o
+}
+
+func start(g *guest.Guest, arguments string) *guest.Step {
+	return g.Start("exec rdma-preflight " + arguments + " --format json")
+}
+
+func run(t *testing.T, g *guest.Guest, exit int, arguments string) outcome {
+	t.Helper()
+	return decode(t, start(g, arguments).Wait(t), exit)
+}
+
+// verified runs some probes that must all succeed.
+func verified(t *testing.T, g *guest.Guest, arguments string) []host.Probe {
+	t.Helper()
+	probes := run(t, g, 0, arguments).Probes
+	for _, p := range probes {
+		if mustVerify(t, p); p.Gbps <= 0 && (p.Latency == nil || p.Latency.P50 <= 0) {
+			t.Fatalf("%s measured nothing: %+v", arguments, p)
+		}
+	}
+	return probes
+}
+
+func (o outcome) finding(t *testing.T, check, status string) string {
+	t.Helper()
+	for _, f := range o.Findings {
+		if f.Check == check && f.Status == status {
+			return f.Observed
+		}
+	}
+	t.Fatalf("%s is not %s: %+v", check, status, o.Findings)
+	return ""
+}
+
+func serve(t *testing.T, g *guest.Guest, arguments string) *guest.Step {
+	t.Helper()
+	s := g.Start("exec rdma-preflight " + arguments)
+	s.Await(t, "listening")
+	return s
+}
+
+func mustExit(t *testing.T, s *guest.Step, exit int) guest.Result {
+	t.Helper()
+	r := s.Wait(t)
+	if r.Exit != exit {
+		t.Fatalf("want exit status %d: %v", exit, r)
+	}
+	return r
+}
+
+// mustHoldNothing asks the rdma tool whether any program holds a resource.
+func mustHoldNothing(t *testing.T, g *guest.Guest) {
+	t.Helper()
+	if held := g.Must(t, "for kind in qp cq mr pd cm_id; do rdma resource show $kind; done | grep pid || true"); held != "" {
+		t.Errorf("still held:\n%s", held)
+	}
+}
+
+const awaitLink = "until ping -c1 -W1 192.0.2.1 && ping -c1 -W1 192.0.2.2 && rdma link | grep ACTIVE; do sleep 0.2; done"
+
+// A lab is two guests on one cable. Clients run on a, servers on b.
+type lab struct{ a, b *guest.Guest }
+
+func TestGuestProbe(t *testing.T) {
+	a, b := guest.BootPair(t)
+	l := lab{a, b}
+	t.Run("loopback", l.loopback)
+	t.Run("local failures", l.localFailures)
+	t.Run("serve --keep", l.keptServer)
+	t.Run("perftest", l.perftest)
+	t.Run("connect", l.connect)
+	t.Run("ucmatose", l.ucmatose)
+	t.Run("dead peer", l.deadPeer)
+	t.Run("lost link", l.lostLink)
+	t.Run("fix across a bounce", l.fixWithPeer)
+}
+
+func (l lab) loopback(t *testing.T) {
+	p := verified(t, l.a, "--probe")[0]
+	if got := p.Parameters; p.Peer != "" || got.MTU != 1024 || got.CPUs.String() != "1" || got.HugePages {
+		t.Errorf("%+v", p)
+	}
+	gid := l.a.Must(t, fmt.Sprint("cat /sys/class/infiniband/rxe0/ports/1/gids/", p.Parameters.GIDIndex))
+	if !strings.HasSuffix(gid, ":ffff:c000:0201") {
+		t.Errorf("chose the GID %s", gid)
+	}
+	for node, want := range []bool{false, true} {
+		pool := fmt.Sprintf("/sys/devices/system/node/node%d/hugepages/hugepages-2048kB/nr_hugepages", node)
+		l.a.Must(t, "echo 4 >"+pool)
+		if got := verified(t, l.a, "probe -n 20")[0].Parameters.HugePages; got != want {
+			t.Errorf("with huge pages on node %d only, the probe's use of them is %v", node, got)
+		}
+		l.a.Must(t, "echo 0 >"+pool)
+	}
+}
+
+func (l lab) localFailures(t *testing.T) {
+	mustFail(t, run(t, l.a, 3, "probe -x 9").Probes[0], "open", "no GID at index 9")
+	run(t, l.a, 1, "probe -n 20 --min-gbps 400").finding(t, "probe.bandwidth", "fail")
+
+	limited := l.a.Run(t, "cd /; cp \"$(command -v rdma-preflight)\" /run/probe; ulimit -l 16\n"+
+		"setpriv --reuid 65534 --regid 65534 --clear-groups /run/probe probe --format json")
+	if mustFail(t, decode(t, limited, 3).Probes[0], "register", "the memlock limit is 16 KiB"); limited.Stderr != "" {
+		t.Errorf("stderr: %s", limited.Stderr)
+	}
+
+	provider.Build(t, l.a.Out)
+	damaged := decode(t, l.a.Run(t, "LD_LIBRARY_PATH=/out rdma-preflight probe -n 20 --format json; s=$?; rm /out/libibverbs*; exit $s"), 1)
+	mustFail(t, damaged.Probes[0], "transfer", "corrupt payload")
+	damaged.finding(t, "probe.bandwidth", "fail")
+}
+
+func (l lab) keptServer(t *testing.T) {
+	server := serve(t, l.b, "serve --keep")
+	t.Run("operations", l.operations)
+	t.Run("PFC at one end", l.pfcAtOneEnd)
+	t.Run("wrong GID", func(t *testing.T) {
+		// The peer has no route back to this address.
+		index := l.a.Must(t, "ip addr add 198.51.100.1/24 dev eth0\n"+
+			"until grep -l c633:6401 /sys/class/infiniband/rxe0/ports/1/gids/?; do sleep 0.1; done")
+		defer l.a.Must(t, "ip addr del 198.51.100.1/24 dev eth0")
+		mustFail(t, run(t, l.a, 3, "probe 192.0.2.2 -x "+filepath.Base(index)).Probes[0], "connect", "198.51.100.1")
+	})
+	t.Run("interrupt", func(t *testing.T) {
+		client := start(l.a, "probe 192.0.2.2 -D 600 -b -s 4K")
+		client.Await(t, "Gb/s")
+		client.Signal(syscall.SIGINT)
+		if p := decode(t, client.Wait(t), 3).Probes[0]; !p.Interrupted || p.Failure != nil || p.Directions.InGbps <= 0 || p.Directions.OutGbps <= 0 {
+			t.Errorf("%+v", p)
+		}
+	})
+	t.Run("bad clients", func(t *testing.T) {
+		l.a.Must(t, "echo garbage >/dev/tcp/192.0.2.2/18516")
+		client := start(l.a, "probe 192.0.2.2 -D 600 --op send")
+		client.Await(t, "%")
+		client.Signal(syscall.SIGKILL)
+		server.Await(t, "failed: the peer closed the connection")
+		verified(t, l.a, "probe 192.0.2.2 -n 5")
+	})
+	mustHoldNothing(t, l.b)
+	server.Signal(syscall.SIGTERM)
+	mustExit(t, server, 0)
+}
+
+func (l lab) operations(t *testing.T) {
+	for _, op := range []string{"write", "read", "send"} {
+		verified(t, l.a, "probe 192.0.2.2 -D 300ms --op "+op)
+		if p := verified(t, l.a, "probe 192.0.2.2 --latency -n 100 --op "+op)[0]; p.Latency.Samples != 100 {
+			t.Errorf("%s: %+v", op, p.Latency)
+		}
+	}
+	if sweep := verified(t, l.a, "probe 192.0.2.2 -s all -n 2"); len(sweep) != 20 || sweep[0].Size != 2 || sweep[19].Size != 1<<20 {
+		t.Errorf("a sweep of %d sizes", len(sweep))
+	}
+	if p := verified(t, l.a, "probe 192.0.2.2 -q 8 --threads 2 -s 16K -D 500ms")[0].Parameters; p.QPs != 8 || p.CPUs.String() != "0-1" {
+		t.Errorf("%+v", p)
+	}
+	p := verified(t, l.a, "probe 192.0.2.2 -b --op send --rdma-cm -q 2 -s 16K -D 300ms")[0]
+	if !p.Parameters.RDMACM || p.Directions.InGbps <= 0 || p.Directions.OutGbps <= 0 {
+		t.Errorf("%+v", p)
+	}
+}
+
+func (l lab) pfcAtOneEnd(t *testing.T) {
+	l.a.Must(t, "dcb pfc set dev eth0 prio-pfc 3:on")
+	defer l.a.Must(t, "dcb pfc set dev eth0 prio-pfc 3:off")
+	o := run(t, l.a, 1, "--probe --peer 192.0.2.2")
+	if got := o.finding(t, "peer.config", "fail"); !strings.Contains(got, "on priority 3 here, off on lab2") {
+		t.Errorf("observed: %s", got)
+	}
+	if p := o.Probes[0]; !p.Verified || p.Parameters.TrafficClass>>5 != 3 {
+		t.Errorf("%+v", p)
+	}
+}
+
+func (l lab) perftest(t *testing.T) {
+	server := l.b.Start("stdbuf -oL ib_write_bw -d rxe0 -x 1 -q 2 -s 8192")
+	server.Await(t, "Waiting for client")
+	p := run(t, l.a, 0, "probe 192.0.2.2 --perftest -q 2 -s 8K -n 50").Probes[0]
+	row := []string{"8192", "100", "0.00", fmt.Sprintf("%.2f", p.Gbps*1e9/8/(1<<20))}
+	printed := slices.ContainsFunc(strings.Split(mustExit(t, server, 0).Stdout, "\n"), func(line string) bool {
+		return strings.HasPrefix(strings.Join(strings.Fields(line), " "), strings.Join(row, " "))
+	})
+	if !printed || p.Verified || p.Gbps <= 0 {
+		t.Errorf("ib_write_bw did not print %v for %+v: %v", row, p, server.Wait(t))
+	}
+}
+
+func (l lab) connect(t *testing.T) {
+	listener := serve(t, l.b, "connect --listen --format json")
+	caller := run(t, l.a, 0, "connect 192.0.2.2 --cycles 200 -C 2")
+	for _, o := range []outcome{caller, decode(t, listener.Wait(t), 0)} {
+		if o.finding(t, "connect.leak", "pass"); o.Connection.Cycles != 200 || !o.Connection.Verified || o.Connection.PerSecond <= 0 {
+			t.Errorf("%+v", o.Connection)
+		}
+	}
+
+	testtool.Output(t, exec.CommandContext(t.Context(), "cc", "-shared", "-fPIC", "-o", filepath.Join(l.a.Out, "leak.so"), "testdata/leak.c"))
+	listener = serve(t, l.b, "connect --listen")
+	leaky := decode(t, l.a.Run(t, "LD_PRELOAD=/out/leak.so rdma-preflight connect 192.0.2.2 --cycles 4 --format json"), 1)
+	if got := leaky.finding(t, "connect.leak", "fail"); !strings.Contains(got, "qp +3") {
+		t.Errorf("observed: %s", got)
+	}
+	mustExit(t, listener, 0)
+
+	l.a.Must(t, "ip addr add 203.0.113.1/24 dev lo")
+	defer l.a.Must(t, "ip addr del 203.0.113.1/24 dev lo")
+	for address, want := range map[string]host.Failure{
+		"192.0.2.2":   {Stage: "connect", Cause: "nothing listens"},
+		"203.0.113.1": {Stage: "resolve address", Cause: "management address"},
+	} {
+		mustFail(t, host.Probe{Failure: run(t, l.a, 3, "connect "+address).Connection.Failure}, want.Stage, want.Cause)
+	}
+}
+
+func (l lab) ucmatose(t *testing.T) {
+	stock := l.b.Start("stdbuf -oL ucmatose -c 3 -C 5 -S 2000")
+	l.b.Must(t, "until rdma resource show cm_id | grep LISTEN; do sleep 0.1; done")
+	if c := run(t, l.a, 0, "connect 192.0.2.2 -c 3 -C 5 -S 2000").Connection; len(c.Stages) != 7 || c.Verified || c.Device != "rxe0" {
+		t.Errorf("%+v", c)
+	}
+	mustExit(t, stock, 0)
+
+	listener := serve(t, l.b, "connect --listen -c 2")
+	l.a.Must(t, "ucmatose -s 192.0.2.2 -c 2")
+	mustExit(t, listener, 0)
+}
+
+func (l lab) deadPeer(t *testing.T) {
+	server, client := serve(t, l.b, "serve"), start(l.a, "probe 192.0.2.2 -D 600")
+	client.Await(t, "%")
+	server.Signal(syscall.SIGKILL)
+	mustFail(t, decode(t, client.Wait(t), 3).Probes[0], "transfer", "the peer")
+}
+
+func (l lab) lostLink(t *testing.T) {
+	server, client := serve(t, l.b, "serve"), start(l.a, "probe 192.0.2.2 -D 600")
+	client.Await(t, "%")
+	l.b.Must(t, "ip link set eth0 down")
+	p := decode(t, client.Wait(t), 3).Probes[0]
+	l.b.Must(t, "ip link set eth0 up")
+	mustFail(t, p, "transfer", "retry counter exceeded")
+	mustExit(t, server, 3)
+	l.b.Must(t, awaitLink)
+}
+
+func (l lab) fixWithPeer(t *testing.T) {
+	server := serve(t, l.b, "serve")
+	probes := verified(t, l.a, "--fix --allow network --only roce.mtu,peer,probe --peer 192.0.2.2")
+	if len(probes) != 2 || probes[0].Phase != host.Before || probes[1].Phase != host.After || probes[1].Peer != "192.0.2.2" {
+		t.Errorf("%+v", probes)
+	}
+	mustExit(t, server, 0)
+}

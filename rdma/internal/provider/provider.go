@@ -1,0 +1,70 @@
+//go:build cgo
+
+// Package provider gives tests and benchmarks a libibverbs that needs no
+// device. It moves real bytes between queue pairs of one process, and holds its
+// caller to the verbs specification where Soft-RoCE is lenient.
+// testdata/provider.c lists its devices. The program never imports it.
+package provider
+
+/*
+#cgo LDFLAGS: -ldl
+#include <dlfcn.h>
+#include <stdlib.h>
+static long call(void *library, const char *name) { return ((long (*)(void))dlsym(library, name))(); }
+static long live(void *library) { return call(library, "provider_live"); }
+static long posted(void *library) { return call(library, "provider_posted"); }
+*/
+import "C"
+
+import (
+	"bytes"
+	_ "embed" // for the source
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+	"unsafe"
+
+	"rdma-preflight/internal/testtool"
+)
+
+//go:embed testdata/provider.c
+var source []byte
+
+// Build compiles the provider into a folder, as libibverbs.so.1, and returns the file.
+func Build(tb testing.TB, folder string) string {
+	tb.Helper()
+	file := filepath.Join(folder, "libibverbs.so.1")
+	cmd := exec.CommandContext(tb.Context(), testtool.Need(tb, "cc"), "-O2", "-Wall", "-shared", "-fPIC", "-pthread",
+		"-Wl,-soname,libibverbs.so.1", "-I", filepath.Join(testtool.Root(tb), "rdma/internal/verbs"), "-o", file, "-x", "c", "-")
+	cmd.Stdin = bytes.NewReader(source)
+	testtool.Output(tb, cmd)
+	return file
+}
+
+var (
+	loading sync.Mutex
+	library unsafe.Pointer
+)
+
+// Load puts the provider into this process. The loader then hands it to
+// whoever asks for libibverbs by name, so the product needs no hook.
+func Load(tb testing.TB) {
+	tb.Helper()
+	loading.Lock()
+	defer loading.Unlock()
+	if library != nil {
+		return
+	}
+	file := C.CString(Build(tb, tb.TempDir()))
+	defer C.free(unsafe.Pointer(file))
+	if library = C.dlopen(file, C.RTLD_NOW); library == nil {
+		tb.Fatalf("cannot load the test provider: %s", C.GoString(C.dlerror()))
+	}
+}
+
+// Live returns how many objects have been created and not destroyed.
+func Live() int { return int(C.live(library)) }
+
+// Posted returns how many sends have been posted, but for those that null0 drops.
+func Posted() int { return int(C.posted(library)) }

@@ -1,0 +1,423 @@
+// A libibverbs for tests. A device's name says how it behaves:
+//
+//   roce0     a healthy RoCE port: GID 0 is IPv6, 1 and 2 are IPv4, 3 is unused
+//   ib0       healthy InfiniBand, addressed by LID, with low limits on everything
+//   down0     its port is down
+//   ud0       has no RC queue pairs
+//   locked0   cannot pin memory
+//   flip0     damages one byte of every message
+//   rxe0      the same, under the name that the test guest's device has
+//   hollow0   acknowledges messages and delivers nothing
+//   cut0      loses its link after 500 messages on a queue pair
+//   stuck0    completes nothing after 500 messages
+//   null0     returns at once and moves no data, after 500 messages
+#include "abi.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum kind { ROCE, IB, DOWN, UD, LOCKED, FLIP, FLIP_RXE, HOLLOW, CUT, STUCK, NUL, KINDS };
+enum { HEALTHY = 500, LID = 7, MAX_QPS = 4096, MAX_REGIONS = 256 };
+
+static struct abi_device devices[KINDS] = {
+	{.name = "roce0"}, {.name = "ib0"}, {.name = "down0"}, {.name = "ud0"}, {.name = "locked0"}, {.name = "flip0"},
+	{.name = "rxe0"}, {.name = "hollow0"}, {.name = "cut0"}, {.name = "stuck0"}, {.name = "null0"},
+};
+
+struct context {
+	struct abi_context abi;
+	enum kind kind;
+	int down;
+	int depth, completions, reads, inline_bytes;
+};
+
+struct request {
+	uint64_t id, remote;
+	struct abi_sge sge;
+	uint32_t rkey, flags;
+	int opcode;
+};
+
+struct ring {
+	struct request *at;
+	uint64_t size, head, tail;
+};
+
+struct qp {
+	struct abi_qp abi;
+	struct context *context;
+	struct cq *cq;
+	struct abi_qp_cap cap;
+	struct abi_qp_attr rtr, rts;
+	int state, failed;
+	struct ring sends, receives;
+	uint64_t retired; // sends whose completions have been polled
+};
+
+struct completion {
+	struct abi_wc wc;
+	struct qp *qp;
+	uint64_t retires;
+};
+
+struct cq {
+	struct abi_cq abi;
+	struct completion *at;
+	uint64_t size, head, tail;
+	int users;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct qp *qps[MAX_QPS];
+static struct region {
+	struct abi_mr abi;
+	int access;
+} regions[MAX_REGIONS];
+static int last_qp;
+static long live, posted;
+
+static void unlock(pthread_mutex_t **m) { pthread_mutex_unlock(*m); }
+#define UNDER_LOCK pthread_mutex_t *held __attribute__((cleanup(unlock))) = &lock; pthread_mutex_lock(held)
+
+long provider_live(void) { return __atomic_load_n(&live, __ATOMIC_SEQ_CST); }
+long provider_posted(void) { return __atomic_load_n(&posted, __ATOMIC_SEQ_CST); }
+
+static void *made(size_t size)
+{
+	__atomic_add_fetch(&live, 1, __ATOMIC_SEQ_CST);
+	return calloc(1, size);
+}
+
+static int gone(void *object)
+{
+	__atomic_sub_fetch(&live, 1, __ATOMIC_SEQ_CST);
+	free(object);
+	return 0;
+}
+
+static void *refuse(int cause)
+{
+	errno = cause;
+	return NULL;
+}
+
+// The data path.
+
+static void complete(struct qp *qp, uint64_t id, int status, uint32_t length, uint64_t retires)
+{
+	struct cq *cq = qp->cq;
+	if (cq->tail - cq->head == cq->size)
+		abort(); // an overrun, which is fatal on hardware too
+	cq->at[cq->tail++ % cq->size] = (struct completion){{.wr_id = id, .status = status, .byte_len = length}, qp, retires};
+}
+
+static int covers(uint32_t key, uint64_t address, uint32_t length, int access)
+{
+	struct region *r = &regions[key % MAX_REGIONS];
+	uint64_t start = (uintptr_t)r->abi.addr;
+	return start && address >= start && address + length <= start + r->abi.length && (r->access & access) == access;
+}
+
+static void copy(struct qp *qp, uint64_t to, uint64_t from, uint32_t length)
+{
+	enum kind kind = qp->context->kind;
+	uint8_t *target = (uint8_t *)(uintptr_t)to, *source = (uint8_t *)(uintptr_t)from, last = source[length - 1];
+	if (kind == HOLLOW)
+		return;
+	memcpy(target, source, length - 1);
+	if ((kind == FLIP || kind == FLIP_RXE) && length > 1)
+		target[(length - 1) / 2] = source[(length - 1) / 2] == 1 ? 2 : 1;
+	__atomic_store_n(&target[length - 1], last, __ATOMIC_RELEASE);
+}
+
+int ibv_query_gid(struct abi_context *, uint8_t, int, uint64_t *);
+
+static int leads_to(struct qp *from, struct qp *to)
+{
+	struct abi_ah_attr *a = &from->rtr.ah_attr;
+	uint64_t gid[2];
+	if (!to || to->state < ABI_QPS_RTR || to->rtr.dest_qp_num != from->abi.qp_num || to->rtr.rq_psn != from->rts.sq_psn ||
+	    to->rtr.path_mtu != from->rtr.path_mtu)
+		return 0;
+	if (from->context->kind == IB)
+		return a->dlid == LID;
+	ibv_query_gid(&to->context->abi, 1, to->rtr.ah_attr.grh.sgid_index, gid);
+	return !memcmp(gid, a->grh.dgid, sizeof gid);
+}
+
+enum { WAIT = -1 };
+
+// execute returns the status of a request, or WAIT.
+static int execute(struct qp *qp, struct request *r)
+{
+	struct qp *peer = qps[qp->rtr.dest_qp_num % MAX_QPS];
+	uint32_t length = r->sge.length;
+	if (qp->sends.head >= HEALTHY && qp->context->kind == STUCK)
+		return WAIT;
+	if (qp->sends.head >= HEALTHY && qp->context->kind == CUT)
+		qp->context->down = 1;
+	if (qp->context->down || !leads_to(qp, peer))
+		return ABI_WC_RETRY_EXC_ERR;
+	if (!covers(r->sge.lkey, r->sge.addr, length, r->opcode == ABI_WR_RDMA_READ ? ABI_ACCESS_LOCAL_WRITE : 0))
+		return ABI_WC_LOC_PROT_ERR;
+	if (r->opcode == ABI_WR_RDMA_WRITE) {
+		if (!covers(r->rkey, r->remote, length, ABI_ACCESS_REMOTE_WRITE))
+			return ABI_WC_REM_ACCESS_ERR;
+		copy(qp, r->remote, r->sge.addr, length);
+	} else if (r->opcode == ABI_WR_RDMA_READ) {
+		if (!qp->rts.max_rd_atomic || qp->rts.max_rd_atomic > peer->rtr.max_dest_rd_atomic)
+			return ABI_WC_REM_INV_REQ_ERR;
+		if (!covers(r->rkey, r->remote, length, ABI_ACCESS_REMOTE_READ))
+			return ABI_WC_REM_ACCESS_ERR;
+		copy(qp, r->sge.addr, r->remote, length);
+	} else {
+		if (peer->receives.head == peer->receives.tail) // it may fall behind, but not start late
+			return peer->receives.tail ? WAIT : ABI_WC_RNR_RETRY_EXC_ERR;
+		struct request *slot = &peer->receives.at[peer->receives.head++ % peer->receives.size];
+		if (slot->sge.length < length || !covers(slot->sge.lkey, slot->sge.addr, length, ABI_ACCESS_LOCAL_WRITE))
+			return ABI_WC_REM_INV_REQ_ERR;
+		copy(qp, slot->sge.addr, r->sge.addr, length);
+		complete(peer, slot->id, ABI_WC_SUCCESS, length, 0);
+	}
+	return ABI_WC_SUCCESS;
+}
+
+static void work(struct qp *qp)
+{
+	while (qp->sends.head < qp->sends.tail) {
+		struct request *r = &qp->sends.at[qp->sends.head % qp->sends.size];
+		int status = qp->failed ? ABI_WC_WR_FLUSH_ERR : execute(qp, r);
+		if (status == WAIT)
+			return;
+		qp->sends.head++;
+		qp->failed |= status;
+		if (status || r->flags & ABI_SEND_SIGNALED)
+			complete(qp, r->id, status, 0, qp->sends.head);
+	}
+}
+
+static int post_send(struct abi_qp *abi, struct abi_send_wr *wr, struct abi_send_wr **bad)
+{
+	UNDER_LOCK;
+	struct qp *qp = (struct qp *)abi;
+	if (qp->state != ABI_QPS_RTS || wr->next || wr->num_sge != 1)
+		return EINVAL;
+	if (wr->send_flags & ABI_SEND_INLINE && (wr->opcode == ABI_WR_RDMA_READ || wr->sg_list->length > qp->cap.max_inline_data))
+		return EINVAL;
+	if (qp->sends.tail - qp->retired == qp->sends.size)
+		return ENOMEM;
+	qp->sends.at[qp->sends.tail++ % qp->sends.size] = (struct request){wr->wr_id, wr->remote_addr, *wr->sg_list, wr->rkey, wr->send_flags, wr->opcode};
+	__atomic_add_fetch(&posted, 1, __ATOMIC_SEQ_CST);
+	work(qp);
+	return 0;
+}
+
+static int post_recv(struct abi_qp *abi, struct abi_recv_wr *wr, struct abi_recv_wr **bad)
+{
+	UNDER_LOCK;
+	struct qp *qp = (struct qp *)abi;
+	if (qp->state < ABI_QPS_INIT || qp->receives.tail - qp->receives.head == qp->receives.size)
+		return ENOMEM;
+	qp->receives.at[qp->receives.tail++ % qp->receives.size] = (struct request){.id = wr->wr_id, .sge = *wr->sg_list};
+	struct qp *peer = qps[qp->rtr.dest_qp_num % MAX_QPS];
+	if (qp->state >= ABI_QPS_RTR && peer)
+		work(peer);
+	return 0;
+}
+
+static int drain(struct abi_cq *abi, int most, struct abi_wc *wc)
+{
+	struct cq *cq = (struct cq *)abi;
+	int n = 0;
+	for (; n < most && cq->head < cq->tail; n++) {
+		struct completion *c = &cq->at[cq->head++ % cq->size];
+		wc[n] = c->wc;
+		if (c->retires)
+			c->qp->retired = c->retires;
+	}
+	return n;
+}
+
+static int poll_cq(struct abi_cq *cq, int most, struct abi_wc *wc)
+{
+	UNDER_LOCK;
+	return drain(cq, most, wc);
+}
+
+// null0 serves one-way writes and reads, so only its poster touches a queue.
+static int post_nothing(struct abi_qp *abi, struct abi_send_wr *wr, struct abi_send_wr **bad)
+{
+	struct qp *qp = (struct qp *)abi;
+	if (qp->sends.tail < HEALTHY)
+		return post_send(abi, wr, bad);
+	if (wr->send_flags & ABI_SEND_SIGNALED)
+		complete(qp, wr->wr_id, ABI_WC_SUCCESS, 0, 0);
+	return 0;
+}
+
+// Devices.
+
+struct abi_device **ibv_get_device_list(int *n)
+{
+	struct abi_device **list = made((KINDS + 1) * sizeof *list);
+	for (int i = 0; i < KINDS; i++)
+		list[i] = &devices[i];
+	*n = KINDS;
+	return list;
+}
+
+void ibv_free_device_list(struct abi_device **list) { gone(list); }
+
+struct abi_context *ibv_open_device(struct abi_device *device)
+{
+	struct context *c = made(sizeof *c);
+	enum kind kind = device - devices;
+	*c = (struct context){{.device = device, .poll_cq = poll_cq, .post_send = post_send, .post_recv = post_recv},
+			      kind, kind == DOWN, 32768, 1 << 20, 128, 512};
+	if (kind == IB)
+		c->depth = 48, c->completions = 256, c->reads = 4, c->inline_bytes = 32;
+	if (kind == NUL)
+		c->abi.post_send = post_nothing, c->abi.poll_cq = drain;
+	return &c->abi;
+}
+
+int ibv_close_device(struct abi_context *c) { return gone(c); }
+
+int ibv_query_device(struct abi_context *abi, struct abi_device_attr *a)
+{
+	struct context *c = (struct context *)abi;
+	*a = (struct abi_device_attr){.max_qp = MAX_QPS / 2, .max_qp_wr = c->depth, .max_cqe = c->completions,
+				      .max_qp_rd_atom = c->reads, .max_qp_init_rd_atom = 2 * c->reads};
+	return 0;
+}
+
+int ibv_query_port(struct abi_context *abi, uint8_t port, struct abi_port_attr *a)
+{
+	UNDER_LOCK;
+	struct context *c = (struct context *)abi;
+	*a = (struct abi_port_attr){.state = c->down ? 1 : ABI_PORT_ACTIVE, .active_mtu = c->kind == IB ? ABI_MTU_4096 : 3,
+				    .max_msg_sz = 1 << 24, .pkey_tbl_len = 2, .lid = c->kind == IB ? LID : 0,
+				    .link_layer = c->kind == IB ? 1 : ABI_LINK_LAYER_ETHERNET};
+	return port == 1 ? 0 : EINVAL;
+}
+
+int ibv_query_gid(struct abi_context *c, uint8_t port, int index, uint64_t *gid)
+{
+	static const uint8_t table[4][16] = {
+		{0xfe, 0x80, [15] = 1}, {[10] = 0xff, 0xff, 192, 0, 2, 1}, {[10] = 0xff, 0xff, 198, 51, 100, 1},
+	};
+	if (index > 3)
+		return errno = EINVAL, -1;
+	memcpy(gid, table[index], 16);
+	return 0;
+}
+
+// Domains, regions and queues.
+
+struct abi_pd *ibv_alloc_pd(struct abi_context *c)
+{
+	struct abi_pd *pd = made(sizeof *pd);
+	pd->context = c;
+	return pd;
+}
+
+int ibv_dealloc_pd(struct abi_pd *pd) { return gone(pd); }
+
+struct abi_mr *ibv_reg_mr_iova2(struct abi_pd *pd, void *at, size_t length, uint64_t iova, unsigned access)
+{
+	UNDER_LOCK;
+	for (uint32_t key = 1; key < MAX_REGIONS && ((struct context *)pd->context)->kind != LOCKED; key++)
+		if (!regions[key].abi.addr) {
+			regions[key] = (struct region){{.pd = pd, .addr = at, .length = length, .lkey = key, .rkey = key}, access};
+			__atomic_add_fetch(&live, 1, __ATOMIC_SEQ_CST);
+			return &regions[key].abi;
+		}
+	return refuse(ENOMEM);
+}
+
+struct abi_mr *ibv_reg_mr(struct abi_pd *pd, void *at, size_t length, int access)
+{
+	return access & ABI_ACCESS_RELAXED_ORDERING ? refuse(EINVAL) : ibv_reg_mr_iova2(pd, at, length, 0, access);
+}
+
+int ibv_dereg_mr(struct abi_mr *mr)
+{
+	UNDER_LOCK;
+	mr->addr = NULL;
+	return gone(NULL);
+}
+
+struct abi_cq *ibv_create_cq(struct abi_context *c, int size, void *user, void *channel, int vector)
+{
+	if (size < 1 || size > ((struct context *)c)->completions)
+		return refuse(EINVAL);
+	struct cq *cq = made(sizeof *cq);
+	*cq = (struct cq){{c}, calloc(size, sizeof *cq->at), size};
+	return &cq->abi;
+}
+
+int ibv_destroy_cq(struct abi_cq *abi)
+{
+	UNDER_LOCK;
+	struct cq *cq = (struct cq *)abi;
+	if (cq->users)
+		return EBUSY;
+	free(cq->at);
+	return gone(cq);
+}
+
+struct abi_qp *ibv_create_qp(struct abi_pd *pd, struct abi_qp_init_attr *a)
+{
+	UNDER_LOCK;
+	struct context *c = (struct context *)pd->context;
+	struct abi_qp_cap cap = a->cap;
+	if (c->kind == UD || a->qp_type != ABI_QPT_RC)
+		return refuse(EOPNOTSUPP);
+	if (cap.max_send_wr > c->depth || cap.max_recv_wr > c->depth || cap.max_inline_data > c->inline_bytes)
+		return refuse(EINVAL);
+	struct qp *qp = made(sizeof *qp);
+	*qp = (struct qp){{.context = pd->context, .qp_num = ++last_qp}, c, (struct cq *)a->send_cq, cap};
+	qp->sends = (struct ring){calloc(cap.max_send_wr, sizeof(struct request)), cap.max_send_wr};
+	qp->receives = (struct ring){calloc(cap.max_recv_wr, sizeof(struct request)), cap.max_recv_wr};
+	qp->cq->users++;
+	qps[qp->abi.qp_num % MAX_QPS] = qp;
+	return &qp->abi;
+}
+
+// Each step takes exactly the attributes that the specification requires of it.
+int ibv_modify_qp(struct abi_qp *abi, struct abi_qp_attr *a, int mask)
+{
+	static const int required[] = {
+		[ABI_QPS_INIT] = ABI_QP_PKEY_INDEX | ABI_QP_PORT | ABI_QP_ACCESS_FLAGS,
+		[ABI_QPS_RTR] = ABI_QP_AV | ABI_QP_PATH_MTU | ABI_QP_DEST_QPN | ABI_QP_RQ_PSN | ABI_QP_MAX_DEST_RD_ATOMIC | ABI_QP_MIN_RNR_TIMER,
+		[ABI_QPS_RTS] = ABI_QP_SQ_PSN | ABI_QP_TIMEOUT | ABI_QP_RETRY_CNT | ABI_QP_RNR_RETRY | ABI_QP_MAX_QP_RD_ATOMIC,
+	};
+	UNDER_LOCK;
+	struct qp *qp = (struct qp *)abi;
+	struct context *c = qp->context;
+	if (a->qp_state != qp->state + 1 || a->qp_state > ABI_QPS_RTS || mask != (ABI_QP_STATE | required[a->qp_state]))
+		return EINVAL;
+	if (a->max_dest_rd_atomic > c->reads || a->max_rd_atomic > 2 * c->reads)
+		return EINVAL;
+	if (a->qp_state == ABI_QPS_RTR) {
+		if (a->ah_attr.port_num != 1 || (c->kind != IB && (!a->ah_attr.is_global || a->path_mtu > 3)))
+			return EINVAL;
+		qp->rtr = *a;
+	}
+	qp->rts = *a;
+	qp->state = a->qp_state;
+	return 0;
+}
+
+int ibv_destroy_qp(struct abi_qp *abi)
+{
+	UNDER_LOCK;
+	struct qp *qp = (struct qp *)abi;
+	qps[abi->qp_num % MAX_QPS] = NULL;
+	qp->cq->users--;
+	free(qp->sends.at);
+	free(qp->receives.at);
+	return gone(qp);
+}

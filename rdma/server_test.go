@@ -1,0 +1,230 @@
+//go:build cgo
+
+package rdma
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"rdma-preflight/host"
+)
+
+// A testServer is a Server on a loopback port.
+type testServer struct {
+	address string
+	log     chan string
+	done    chan error
+}
+
+func startServer(t *testing.T, s *Server, device string) testServer {
+	t.Helper()
+	useProvider(t)
+	listener := listen(t)
+	ts := testServer{listener.Addr().String(), make(chan string, 1000), make(chan error, 1)}
+	s.Log = func(line string) { ts.log <- line }
+	s.Ports = func(context.Context) ([]Port, error) { return testPort(device), nil }
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		ts.done <- s.Serve(t.Context(), listener)
+	}()
+	t.Cleanup(func() { <-stopped })
+	return ts
+}
+
+func listen(t *testing.T) net.Listener {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+func (ts testServer) dial(t *testing.T) net.Conn {
+	t.Helper()
+	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", ts.address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+func (ts testServer) awaitLog(t *testing.T, text string) {
+	t.Helper()
+	for timeout := time.After(time.Minute); ; {
+		select {
+		case line := <-ts.log:
+			if strings.Contains(line, text) {
+				return
+			}
+		case <-timeout:
+			t.Fatalf("the server never logged %q", text)
+		}
+	}
+}
+
+// probe makes one whole client run.
+func (ts testServer) probe(t *testing.T, device string) host.Probe {
+	t.Helper()
+	s := &Session{Peer: ts.address}
+	defer s.Close()
+	return s.Measure(t.Context(), testPort(device), Spec{Iterations: 10})
+}
+
+func TestOneServerServesAWholeSession(t *testing.T) {
+	ts := startServer(t, &Server{}, "roce0")
+	s := &Session{Peer: ts.address, Patient: true}
+	for _, op := range []Op{Write, Read, Send} {
+		p := s.Measure(t.Context(), testPort("roce0"), Spec{Op: op, Iterations: 100})
+		if mustVerify(t, p); p.Peer != "127.0.0.1" {
+			t.Errorf("peer = %q", p.Peer)
+		}
+	}
+	want := host.End{Device: "roce0", Port: 1, Fabric: roce, Software: true, MTU: 1024, Address: netip.MustParseAddr("192.0.2.1"), GIDType: host.GIDv2}
+	if peer := s.Met(); len(peer.Pairs) != 1 || peer.Pairs[0].Remote != want {
+		t.Errorf("met %+v, want one pair with %+v", peer, want)
+	}
+
+	stranger := newWire(ts.dial(t))
+	defer stranger.close()
+	stranger.send(message{Kind: kindHello, Hello: hello{Session: "another"}})
+	if _, err := stranger.expect(t.Context(), kindHello, time.Minute); !errors.Is(err, errBusy) {
+		t.Errorf("a second client got %v", err)
+	}
+	s.Close()
+	if err := <-ts.done; err != nil {
+		t.Error(err)
+	}
+}
+
+func TestServerOutlivesBadClients(t *testing.T) {
+	ts := startServer(t, &Server{Keep: true}, "roce0")
+	ts.dial(t) // says nothing, and holds nobody up
+	const banner = bannerPrefix + version + "\n"
+	offering := func(o offer) string {
+		line, err := json.Marshal(message{Kind: kindOffer, Offer: o})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return banner + `{"kind":"hello"}` + "\n" + string(line) + "\n"
+	}
+	for _, tc := range []struct{ sent, logged string }{
+		{"GET / HTTP/1.1\r\n\r\n", "does not speak the probe's protocol"},
+		{bannerPrefix + "2\n", `speaks version "2"`},
+		{banner + "{\x1b[2J\n", "malformed message"},
+		{banner + `{"kind":"stop"}` + "\n", `"stop" where "hello" was due`},
+		{banner + strings.Repeat("x", maxLine+1), "a line of over"},
+		{offering(offer{Spec: Spec{Size: 1 << 40}}), "the message size must be"},
+		{offering(offer{Spec: Spec{Size: 1 << 20, QPs: 1000}}), "the buffers would take 1000 MiB"},
+		{offering(offer{Spec: Spec{QPs: -1}}), "queue pairs must be"},
+		{offering(offer{Spec: Spec{QPs: 1000, TxDepth: 30000, Size: 1}}), "times depth"},
+		{offering(offer{Spec: Spec{QPs: 2}, MTU: 1024, Queues: make([]queueOffer, 1)}), "does not fit"},
+		{offering(offer{MTU: 77, Queues: make([]queueOffer, 1)}), "does not fit"},
+	} {
+		_, _ = io.WriteString(ts.dial(t), tc.sent) // the server may hang up first
+		ts.awaitLog(t, tc.logged)
+		mustVerify(t, ts.probe(t, "roce0"))
+	}
+}
+
+func TestServerDropsASilentClient(t *testing.T) {
+	ts := startServer(t, &Server{}, "roce0")
+	ts.dial(t)
+	ts.awaitLog(t, "sent no hello within 5s")
+	mustVerify(t, ts.probe(t, "roce0"))
+}
+
+// relay forwards one connection to the server. The function that it returns breaks it.
+func relay(t *testing.T, ts testServer) (address string, cut func()) {
+	t.Helper()
+	listener, far := listen(t), ts.dial(t)
+	go func() {
+		near, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() { _, _ = io.Copy(far, near) }()
+		_, _ = io.Copy(near, far)
+		_ = near.Close()
+	}()
+	return listener.Addr().String(), func() { _ = far.Close() }
+}
+
+func TestEitherEndSurvivesTheOthersDeath(t *testing.T) {
+	ts := startServer(t, &Server{Keep: true}, "roce0")
+	address, cut := relay(t, ts)
+	s := &Session{Peer: address, Progress: func(Progress) { cut() }}
+	p := s.Measure(t.Context(), testPort("roce0"), Spec{Op: Send, Iterations: maxIterations})
+	mustFail(t, p, "transfer", "the peer closed the connection")
+	ts.awaitLog(t, "failed: the peer closed the connection")
+	mustVerify(t, ts.probe(t, "roce0"))
+}
+
+func TestEndsThatCannotMeet(t *testing.T) {
+	ts := startServer(t, &Server{Keep: true, Choices: Choices{GIDIndex: new(0)}}, "roce0")
+	mustFail(t, ts.probe(t, "roce0"), "connect", "different address families")
+	s := &Session{Peer: ts.address}
+	defer s.Close()
+	mustFail(t, s.Measure(t.Context(), testPort("ib0"), Spec{}), "connect", "ib0 is InfiniBand, and the peer's roce0 is RoCE")
+	if pair := s.Met().Pairs[0]; pair.Local.Fabric != "InfiniBand" || pair.Remote.Fabric != roce {
+		t.Errorf("met %+v", pair)
+	}
+}
+
+func TestFailureAtTheServerReachesTheClient(t *testing.T) {
+	ts := startServer(t, &Server{}, "locked0")
+	mustFail(t, ts.probe(t, "roce0"), "register", "at the peer: cannot register")
+	if err := <-ts.done; err == nil {
+		t.Error("the server reports no error")
+	}
+}
+
+func TestAccept(t *testing.T) {
+	ts := startServer(t, &Server{Accept: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}}, "roce0")
+	mustFail(t, ts.probe(t, "roce0"), "connect", "closed the connection")
+	ts.awaitLog(t, "dropped 127.0.0.1: its address is not one of those accepted")
+}
+
+// speak serves one connection with these bytes, and then listens to the client until it leaves.
+func speak(t *testing.T, text string) string {
+	t.Helper()
+	listener := listen(t)
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			_, _ = io.WriteString(conn, text)
+			_, _ = io.Copy(io.Discard, conn)
+			_ = conn.Close()
+		}
+		_ = listener.Close()
+	}()
+	return listener.Addr().String()
+}
+
+func TestClientDistrustsTheServer(t *testing.T) {
+	useProvider(t)
+	const banner = bannerPrefix + version + "\n"
+	measure := func(s *Session) host.Probe { return s.Measure(t.Context(), testPort("roce0"), Spec{}) }
+	mustFail(t, measure(&Session{Peer: speak(t, "SSH-2.0-OpenSSH_9.2\r\n")}), "connect", `began with "SSH-2.0-OpenSSH_9.2"`)
+	mustFail(t, measure(&Session{Peer: speak(t, banner), Perftest: true}), "connect", "no ib_write_bw")
+	mustFail(t, measure(&Session{Peer: speak(t, "6.28"+strings.Repeat("\x00", 12)), Perftest: true}), "connect", "protocol 6.28")
+
+	s := &Session{Peer: speak(t, banner+`{"kind":"hello","hello":{"hostname":"a\u001b[2J\nb","end":{"fabric":"RoCE"}}}`+"\n"+
+		`{"kind":"failure","failure":{"stage":"open","advice":"x","cause":"\u001b]0;`+strings.Repeat("y", 5000)+`"}}`+"\n")}
+	p := measure(s)
+	if mustFail(t, p, "open", "at the peer: \ufffd]0;yyy"); len(p.Failure.Cause) > 500 {
+		t.Errorf("a cause of %d bytes", len(p.Failure.Cause))
+	}
+	if name := s.Met().Hostname; name != "a\ufffd[2J b" {
+		t.Errorf("hostname = %q", name)
+	}
+}
