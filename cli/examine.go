@@ -12,6 +12,7 @@ import (
 	"rdma-preflight/host"
 	"rdma-preflight/internal/sample"
 	"rdma-preflight/report"
+	"rdma-preflight/tune"
 )
 
 // examine reads the host, or what stands in for it, and judges it.
@@ -46,6 +47,7 @@ func (a *app) reread(ctx context.Context, r *report.Report) error {
 	if err != nil {
 		return err
 	}
+	tune.DiscountBounces(facts)
 	r.Facts, r.Host = facts, facts.Hostname
 	a.rejudge(r)
 	return nil

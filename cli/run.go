@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rdma-preflight/host"
 	"rdma-preflight/report"
 	"rdma-preflight/tune"
 )
@@ -78,7 +79,7 @@ func (a *app) run(ctx context.Context, args []string) error {
 	case f.r.Verdict != report.Ready:
 		a.say("%s was not started: the host is %s", args[0], f.r.Verdict)
 	default:
-		f.supervise(ctx, child, signals)
+		f.supervise(child, signals)
 	}
 	release()
 	f.takeBack(ctx, start, "")
@@ -105,8 +106,8 @@ func (a *app) holdCPUsAwake() (release func()) {
 }
 
 // supervise runs the command to its end, and records it.
-func (f *fixer) supervise(ctx context.Context, child *exec.Cmd, signals <-chan os.Signal) {
-	before, began := f.portCounters(ctx), time.Now()
+func (f *fixer) supervise(child *exec.Cmd, signals <-chan os.Signal) {
+	before, began := portCounters(f.r), time.Now()
 	place, err := f.startBeside(child, nearPorts(f.r))
 	if err != nil {
 		f.unfinished(fmt.Sprintf("cannot run %s: %v", child.Args[0], err))
@@ -115,22 +116,14 @@ func (f *fixer) supervise(ctx context.Context, child *exec.Cmd, signals <-chan o
 	status := awaitChild(child, signals)
 	f.r.Run = &report.Run{
 		Command: child.Args, ExitCode: status, Seconds: time.Since(began).Seconds(),
-		CPUs: place.cpus, Nodes: place.nodes, CounterGrowth: grownCounters(before, f.portCounters(ctx)),
+		CPUs: place.cpus, Nodes: place.nodes, CounterGrowth: grownCounters(before, portCounters(f.r)),
 	}
 }
 
-// portCounters reads the counters afresh: those in the report leave out our own link bounce.
-func (f *fixer) portCounters(ctx context.Context) map[string]map[string]uint64 {
-	now := *f.r
-	if err := f.reread(ctx, &now); err != nil {
-		f.say("cannot read the counters: %v", err)
-		return nil
-	}
+func portCounters(r *report.Report) map[string]map[string]uint64 {
 	counters := map[string]map[string]uint64{}
-	for _, d := range now.Facts.Devices {
-		for _, p := range d.Ports {
-			counters[fmt.Sprint(d.Name, ":", p.Number)] = p.Counters.Or(nil)
-		}
+	for _, p := range r.Ports {
+		counters[fmt.Sprint(p.Device, ":", p.Port)] = host.ReadCounters(p.Device, p.Port)
 	}
 	return counters
 }

@@ -101,7 +101,7 @@ func (s *screen) changes(r *Report, o Options) {
 		s.line(s.bold.Render("Changes"), "   ", changeTally(r))
 	}
 	for _, b := range changeBlocks(r.Changes) {
-		s.changeBlock(b, o.Verbose || b.result == tune.Failed || b.result == tune.Held && r.Command == "undo")
+		s.changeBlock(b, r.Command, o)
 	}
 }
 
@@ -121,13 +121,17 @@ func (s *screen) resultLabel(result tune.Result) string {
 	return pad(style.Render(word), findingIndent)
 }
 
-func (s *screen) changeBlock(b changeBlock, inFull bool) {
+func (s *screen) changeBlock(b changeBlock, command string, o Options) {
 	heading := s.resultLabel(b.result) + s.bold.Render(plain.Line(b.check))
-	if b.result != tune.Undone && b.result != tune.Failed && slices.ContainsFunc(b.changes, func(c tune.Change) bool { return c.DropsLink }) {
+	switch {
+	case b.result == tune.Undone && command != "undo":
+		heading += s.dim.Render("  (set like this, then put back)")
+	case command == "undo" || b.result != tune.Planned && b.result != tune.Held:
+	case slices.ContainsFunc(b.changes, func(c tune.Change) bool { return c.DropsLink }):
 		heading += s.dim.Render("  (may drop the link)")
 	}
+	inFull := o.Verbose || b.result == tune.Failed || b.result == tune.Held && command == "undo"
 	s.line(heading)
-	var notes []string
 	for start := 0; start < len(b.changes); {
 		end := start + 1
 		for end < len(b.changes) && b.changes[end].Reason == b.changes[start].Reason {
@@ -139,6 +143,7 @@ func (s *screen) changeBlock(b changeBlock, inFull bool) {
 		}
 		start = end
 	}
+	var notes []string
 	for _, c := range b.changes {
 		if c.Warning != "" && (b.result == tune.Planned || b.result == tune.Applied) && !slices.Contains(notes, c.Warning) {
 			notes = append(notes, c.Warning)

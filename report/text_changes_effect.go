@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/charmbracelet/lipgloss"
@@ -58,7 +59,13 @@ func (s *screen) ran(run *Run) {
 	s.gap()
 	lead := s.bold.Render("Command") + "   "
 	indent := lipgloss.Width(lead)
-	s.flow(lead, indent, s.normal, strings.Join(run.Command, " "))
+	words := slices.Clone(run.Command)
+	for i, word := range words {
+		if word == "" || strings.ContainsAny(word, " \t\n'\"") {
+			words[i] = strconv.Quote(word)
+		}
+	}
+	s.flow(lead, indent, s.normal, strings.Join(words, " "))
 	text := fmt.Sprintf("exit status %d after %.1f s", run.ExitCode, run.Seconds)
 	if !run.CPUs.IsZero() {
 		text += ", on CPUs " + run.CPUs.String()

@@ -29,17 +29,16 @@ func (e *Engine) Apply(ctx context.Context, plan []Change) []Change {
 	batches := batchesOf(plan)
 	links := e.watchLinks()
 	for _, b := range batches {
-		switch {
-		case b.steps[0].Result != Planned:
-		case ctx.Err() != nil:
-			b.stop(b.steps[0], neverError("interrupted before this change"))
-		default:
-			e.applyBatch(b, links)
+		for _, s := range b.planned() {
+			if links.settleFor(ctx, s.Target); ctx.Err() != nil {
+				b.stop(s, neverError("interrupted before this change"))
+			}
 		}
+		e.applyBatch(b, links)
 	}
-	dead := links.settle(ctx)
+	links.settle(ctx)
 	for _, b := range batches {
-		e.verify(b, dead, links)
+		e.verify(b, links)
 	}
 	links.settle(ctx)
 	_ = e.sweepFolders() // what stays is in the journal, and undo will say so
@@ -244,13 +243,13 @@ func (e *Engine) noteSideEffect(s *step) {
 
 // verify looks at a group again once the links have settled: a later write, or
 // negotiation with the switch, may have turned a member back.
-func (e *Engine) verify(b *batch, dead []string, links *linkWatch) {
+func (e *Engine) verify(b *batch, links *linkWatch) {
 	for _, s := range b.steps {
 		if !b.whole || s.Result != Applied || s.entry.Bystander {
 			continue
 		}
 		_, err := e.readBack(s)
-		if s.DropsLink && !s.quiet && slices.Contains(dead, s.Target.Interface) {
+		if s.DropsLink && !s.quiet && slices.Contains(links.dead, s.Target.Interface) {
 			err = fmt.Errorf("the link of %s did not come back within %v", s.Target.Interface, linkTimeout)
 		}
 		if err != nil {

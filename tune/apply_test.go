@@ -46,7 +46,7 @@ func TestOldValueIsTheLiveOne(t *testing.T) {
 	scenario(t, "stale plan", labNIC(), func(t *testing.T, h *fakeHost) {
 		h.put(governor0, "ondemand")
 		before := h.state()
-		if c := wantChange(t, h.fix(governors()...), governor0, Applied, ""); c.From != "ondemand" {
+		if c := wantChange(t, h.fix(governors()...), "governor of policy0", Applied, ""); c.From != "ondemand" {
 			t.Errorf("from %q", c.From)
 		}
 		h.wantRestored(before)
@@ -82,8 +82,8 @@ func TestIndependentChangesGoOn(t *testing.T) {
 		before := h.state()
 		h.refuse[governor0], h.refuse[irq40], h.instead[hugePages] = unix.EINVAL, unix.EPERM, "680"
 		changes := h.fix(everyKind()...)
-		wantChange(t, changes, governor0, Failed, "invalid argument")
-		wantChange(t, changes, governor1, Applied, "")
+		wantChange(t, changes, "governor of policy0", Failed, "invalid argument")
+		wantChange(t, changes, "governor of policy1", Applied, "")
 		wantChange(t, changes, "CPUs of interrupt 40", Held, "the kernel places this interrupt")
 		wantChange(t, changes, "huge pages on node 1", Failed, "reads 680")
 		wantChange(t, changes, "eth0 mtu", Applied, "")
@@ -238,5 +238,39 @@ func TestWritesStayInside(t *testing.T) {
 			}
 		}
 		h.wantState(before)
+	})
+}
+
+func TestOurOwnBouncesAreDiscounted(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		want := func(count uint64) {
+			t.Helper()
+			counters := map[string]uint64{linkDowned: h.linkDowned}
+			h.kernel().discountBounces(&host.Facts{Devices: []host.Device{{Name: "rdma0", Ports: []host.Port{{Number: 1, Counters: host.Known(counters)}}}}})
+			if counters[linkDowned] != count {
+				t.Errorf("%d of %d drops count, want %d", counters[linkDowned], h.linkDowned, count)
+			}
+		}
+		before := h.state()
+		h.linkDowned, h.nic.onWrite = 3, func() { h.linkDowned++ }
+		h.fix(AdaptiveRXOff("eth0"))
+		h.linkDowned += 2 // the cable's
+		h.wantRestored(before)
+		want(5)
+		h.linkDowned = 4 // the driver was reloaded
+		want(4)
+	})
+}
+
+func TestPauseWaitsForAnEarlierBounce(t *testing.T) {
+	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.dropCarrier(time.Millisecond, 3*time.Second)
+		time.AfterFunc(3*time.Second+time.Millisecond, func() { h.put("/run/negotiated", "yes") })
+		h.nic.onWrite = func() {
+			if h.get("/run/negotiated") == "" {
+				t.Error("flow control was changed while the link was coming up")
+			}
+		}
+		wantAll(t, h.fix(append([]Change{MTU("eth0", 1500, 9000)}, losslessGroup()...)...), Applied)
 	})
 }

@@ -18,7 +18,7 @@ import (
 // Soft-RoCE. It reports how many fixes got each verdict.
 func BenchmarkGuestEffect(b *testing.B) {
 	const shrinkMTU = `
-		printf 'extends: health\nchecks:\n- {id: site.mtu, file: /sys/class/net/eth0/mtu, expect: 1500, fix: true}\n' >/tmp/site.yaml
+		printf 'extends: health\nchecks:\n- {id: site.mtu, file: /sys/class/net/eth0/mtu, equals: 1500, fix: true}\n' >/tmp/site.yaml
 		rdma-preflight --fix --no-probe --allow network --only roce.mtu`
 	for _, c := range []struct{ name, prepare, args string }{
 		{"governor", "", "--only cpu.governor"},

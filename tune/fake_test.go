@@ -30,12 +30,13 @@ const (
 
 // A fakeHost is a temporary tree with a model of one NIC, eth0, behind it.
 type fakeHost struct {
-	t        *testing.T
-	root     string
-	stateDir string
-	nic      *nicModel
-	iface    string // the NIC's present name
-	tos      string
+	t          *testing.T
+	root       string
+	stateDir   string
+	nic        *nicModel
+	iface      string // the NIC's present name
+	tos        string
+	linkDowned uint64
 
 	refuse  map[string]error  // by file
 	instead map[string]string // what a file takes in place of what is written
@@ -156,6 +157,7 @@ func (h *fakeHost) store(file string, offset int64, data []byte) error {
 func (h *fakeHost) kernel() *kernel {
 	return &kernel{
 		root: h.root, store: h.store, network: h.nic.network(h),
+		counters: func(string, int) map[string]uint64 { return map[string]uint64{"link_downed": h.linkDowned} },
 		mkdir: func(folder string) error {
 			return h.write(func() error {
 				if _, err := os.Stat(h.root + rdmaClass + filepath.Base(folder)); err != nil {

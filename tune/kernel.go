@@ -12,6 +12,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"rdma-preflight/host"
 	"rdma-preflight/internal/dcb"
 	"rdma-preflight/internal/nic"
 )
@@ -21,11 +22,12 @@ import (
 type kernel struct {
 	root string // the folder that holds sys/ and proc/; empty for the running host
 
-	store   func(file string, offset int64, data []byte) error
-	mkdir   func(folder string) error
-	rmdir   func(folder string) error
-	setMTU  func(iface string, mtu int) error
-	network network
+	store    func(file string, offset int64, data []byte) error
+	mkdir    func(folder string) error
+	rmdir    func(folder string) error
+	setMTU   func(iface string, mtu int) error
+	counters func(device string, port int) map[string]uint64
+	network  network
 }
 
 // network is an interface's driver, as ethtool and DCB netlink reach it.
@@ -43,10 +45,11 @@ type network struct {
 
 func runningKernel() *kernel {
 	return &kernel{
-		store:  store,
-		mkdir:  func(folder string) error { return os.Mkdir(folder, 0o755) },
-		rmdir:  unix.Rmdir,
-		setMTU: setMTU,
+		store:    store,
+		mkdir:    func(folder string) error { return os.Mkdir(folder, 0o755) },
+		rmdir:    unix.Rmdir,
+		setMTU:   setMTU,
+		counters: host.ReadCounters,
 		network: network{
 			adaptiveRX: nic.AdaptiveRX, setAdaptiveRX: nic.SetAdaptiveRX, pause: nic.GetPause, setPause: nic.SetPause,
 			dcb: dcb.Get, setPFC: dcb.SetPFC, setETS: dcb.SetETS, addApp: dcb.AddApp, deleteApp: dcb.DeleteApp,

@@ -204,6 +204,10 @@ func (a appPriority) each(change func(string, dcb.App) error, pick func(now host
 	return nil
 }
 
+func (t Target) isFlowControl() bool {
+	return t.Kind == kindPause || t.Kind == kindETS || t.Kind == kindPFC || t.Kind == kindApp
+}
+
 // bystanders returns the settings that a driver may change along with those of
 // a group: pause, ETS and PFC depend on each other and on the DSCP table.
 func bystanders(group []Change) []Change {
@@ -213,7 +217,7 @@ func bystanders(group []Change) []Change {
 		taken[c.Target.key()] = true
 	}
 	for _, c := range group {
-		if kind := c.Target.Kind; kind != kindPause && kind != kindETS && kind != kindPFC && kind != kindApp {
+		if !c.Target.isFlowControl() {
 			continue
 		}
 		iface := c.Target.Interface

@@ -73,14 +73,14 @@ func TestEachSettingOnce(t *testing.T) {
 	vlan := func(name string) []Change { return Together(name, MTU("eth0", 1500, 9000), MTU(name, 1500, 9000)) }
 	wanted := slices.Concat(vlan("eth0.1"), governors(), governors(), vlan("eth0.2"), []Change{PFC("eth0", 8, 8)})
 	plan := Plan(routed(host.Known(false)), wanted, Policy{})
-	if got, want := settingsOf(plan), []string{"eth0 mtu", "eth0.1 mtu", "eth0.2 mtu", governor0, governor1}; !slices.Equal(got, want) {
+	if got, want := settingsOf(plan), []string{"eth0 mtu", "eth0.1 mtu", "eth0.2 mtu", "governor of policy0", "governor of policy1"}; !slices.Equal(got, want) {
 		t.Fatalf("got %q", got)
 	}
 	if plan[0].Group != plan[2].Group {
 		t.Errorf("groups that share a port stay apart: %+v", plan)
 	}
 	rival := Plan(routed(host.Known(false)), append(governors()[:1], File(governor0, "powersave", "ondemand")), Policy{})
-	wantChange(t, rival[1:], governor0, Held, "cpu.governor wants")
+	wantChange(t, rival[1:], "governor of policy0", Held, "cpu.governor wants")
 }
 
 func FuzzETS(f *testing.F) {

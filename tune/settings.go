@@ -3,6 +3,7 @@ package tune
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"rdma-preflight/host"
 )
@@ -28,6 +29,9 @@ const (
 // unless the file is one that resets an interface.
 func File(path, from, to string) Change {
 	c := Change{Setting: path, From: from, To: to, Class: Safe, Target: Target{Kind: kindFile, Path: path}}
+	if policy, ok := strings.CutSuffix(strings.TrimPrefix(path, "/sys/devices/system/cpu/"), "/scaling_governor"); ok {
+		c.Setting = "governor of " + strings.TrimSuffix(strings.TrimPrefix(policy, "cpufreq/"), "/cpufreq")
+	}
 	if iface := interfaceResetBy(path); iface != "" {
 		c = c.On(iface)
 		c.DropsLink = true

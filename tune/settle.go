@@ -23,7 +23,9 @@ type linkWatch struct {
 	progress func(string)
 	ports    []string // the RDMA ports that were active
 	carrier  map[string]bool
-	dropped  []string // interfaces
+	dropped  []string          // interfaces that may be bouncing
+	dead     []string          // interfaces whose carrier did not come back
+	downs    map[string]uint64 // each port's link_downed before the first drop
 }
 
 func (e *Engine) watchLinks() *linkWatch {
@@ -40,17 +42,28 @@ func (w *linkWatch) expectDrop(x *entry, t Target) {
 			w.carrier[iface] = w.k.hasCarrier(iface)
 		}
 	}
+	if w.downs == nil {
+		w.downs = w.k.linkDowns(w.ports)
+	}
 	if w.carrier[t.Interface] && !slices.Contains(w.dropped, t.Interface) {
 		w.dropped = append(w.dropped, t.Interface)
 	}
 }
 
+// settleFor settles before a setting is read or written that a link negotiates
+// as it comes up: e1000e, for one, overwrites a pause setting that is made meanwhile.
+func (w *linkWatch) settleFor(ctx context.Context, t Target) {
+	if t.isFlowControl() && slices.Contains(w.dropped, t.Interface) {
+		w.settle(ctx)
+	}
+}
+
 // settle waits until carrier and ACTIVE are both back and steady, since either
-// can come first. It returns the interfaces whose carrier never came back.
-func (w *linkWatch) settle(ctx context.Context) (dead []string) {
+// can come first.
+func (w *linkWatch) settle(ctx context.Context) {
 	dropped := w.dropped
 	if w.dropped = nil; len(dropped) == 0 {
-		return nil
+		return
 	}
 	w.progress(fmt.Sprintf("waiting for the link of %s to settle", strings.Join(dropped, ", ")))
 	deadline, lastDown := time.Now().Add(linkTimeout), time.Now()
@@ -60,10 +73,12 @@ func (w *linkWatch) settle(ctx context.Context) (dead []string) {
 			lastDown = time.Now()
 		}
 		if time.Since(lastDown) >= linkQuiet || time.Now().After(deadline) {
-			return down
+			w.dead = append(w.dead, down...)
+			break
 		}
 	}
-	return nil
+	w.k.noteBounces(w.downs)
+	w.downs = nil
 }
 
 func all(names []string, holds func(string) bool) bool {

@@ -57,13 +57,17 @@ func (e *Engine) undo(ctx context.Context, wanted func(*entry) bool) ([]Change, 
 	var saveErr, linkErr error
 	links := e.watchLinks()
 	for _, entries := range slices.Backward(batches) {
+		for _, x := range entries {
+			links.settleFor(ctx, x.Target)
+		}
 		for _, o := range e.restore(entries, links) {
 			if o.result != "" {
 				changes = append(changes, o.change())
 			}
 		}
 	}
-	if dead := links.settle(ctx); len(dead) > 0 {
+	links.settle(ctx)
+	if dead := slices.DeleteFunc(links.dead, e.k.hasCarrier); len(dead) > 0 {
 		linkErr = fmt.Errorf("the link of %s did not come back within %v", strings.Join(dead, ", "), linkTimeout)
 	}
 	sweepErr := e.sweepFolders()

@@ -18,7 +18,7 @@ func TestSeveralFixesBeforeOneUndo(t *testing.T) {
 		h.fix(losslessGroup()...)
 		h.fix(everyKind()...)
 		h.put(governor0, "powersave")
-		wantChange(t, h.fix(governors()...), governor0, Applied, "")
+		wantChange(t, h.fix(governors()...), "governor of policy0", Applied, "")
 		h.wantRestored(before)
 	})
 }
@@ -46,9 +46,9 @@ func TestUndoLeavesWhatSomeoneElseChanged(t *testing.T) {
 		h.put(netClass+"eth0/mtu", "4200")
 		changes, err := h.undo()
 		h.must(err)
-		wantChange(t, changes, governor0, Held, "someone else has changed it from performance to ondemand")
+		wantChange(t, changes, "governor of policy0", Held, "someone else has changed it from performance to ondemand")
 		wantChange(t, changes, "eth0 mtu", Held, "to 4200")
-		wantChange(t, changes, governor1, Undone, "")
+		wantChange(t, changes, "governor of policy1", Undone, "")
 		if again, _ := h.undo(); len(again) > 0 || h.get(governor0) != "ondemand" {
 			t.Errorf("then %+v, and the governor is %s", again, h.get(governor0))
 		}
@@ -95,7 +95,7 @@ func TestUndoFollowsItsDevice(t *testing.T) {
 		for _, setting := range []string{"eth0 mtu", "eth0 PFC priorities", "rdma0:1 rdma_cm default ToS", "CPUs of interrupt 40"} {
 			wantChange(t, changes, setting, Held, "gone")
 		}
-		wantChange(t, changes, governor0, Undone, "")
+		wantChange(t, changes, "governor of policy0", Undone, "")
 		if again, err := h.undo(); len(again) > 0 || err != nil {
 			t.Errorf("then %+v, %v", again, err)
 		}
@@ -134,9 +134,9 @@ func TestFailedUndoCanBeRepeated(t *testing.T) {
 		h.fix(everyKind()...)
 		h.refuse[governor0], h.nic.ignorePFC = unix.EBUSY, true
 		changes, _ := h.undo()
-		wantChange(t, changes, governor0, Failed, "still reads performance")
+		wantChange(t, changes, "governor of policy0", Failed, "still reads performance")
 		wantChange(t, changes, "eth0 PFC priorities", Failed, "did not take")
-		wantChange(t, changes, governor1, Undone, "")
+		wantChange(t, changes, "governor of policy1", Undone, "")
 		h.refuse[governor0], h.nic.ignorePFC = nil, false
 		h.wantRestored(before)
 	})
@@ -208,7 +208,7 @@ func TestJournalCannotWriteElsewhere(t *testing.T) {
 		h.put("/etc/motd", "performance")
 		h.put(journalPath, strings.ReplaceAll(h.get(journalPath), governor0, "/sys/../etc/motd"))
 		changes, _ := h.undo()
-		if wantChange(t, changes, "/sys/../etc/motd", Failed, "outside /sys"); h.get("/etc/motd") != "performance" {
+		if wantChange(t, changes, "governor of policy0", Failed, "outside /sys"); h.get("/etc/motd") != "performance" {
 			t.Error("it was written")
 		}
 	})
