@@ -230,7 +230,7 @@ func inventoryTables(r *Report) []table {
 	rows := groupedBy(items, func(it item) [3]string { return [3]string{string(it.section), it.name, it.value} })
 	var tables []table
 	for _, section := range []Section{Hardware, Versions, Settings} {
-		t := table{Title: section.title(), Head: []string{"Name", "Of", "Value"}}
+		t := table{Title: section.title(), Head: []string{"Name", "Value", "Applies to"}}
 		for _, alike := range rows {
 			if alike[0].section != section {
 				continue
@@ -239,7 +239,7 @@ func inventoryTables(r *Report) []table {
 			for _, it := range alike {
 				subjects = append(subjects, it.subject)
 			}
-			t.add(alike[0].name, strings.Join(subjects, ", "), alike[0].value)
+			t.add(alike[0].name, alike[0].value, strings.Join(subjects, ", "))
 		}
 		tables = append(tables, t.trimmed())
 	}
