@@ -51,11 +51,11 @@ func (a *app) diff(oldFile, newFile string, tolerance float64) error {
 	if a.isOutput(oldFile) || a.isOutput(newFile) {
 		return badInput("-o %s would overwrite one of the reports", a.output)
 	}
-	older, err := report.Load(oldFile)
+	older, err := report.LoadVerdict(oldFile)
 	if err != nil {
 		return inputError{err}
 	}
-	newer, err := report.Load(newFile)
+	newer, err := report.LoadVerdict(newFile)
 	if err != nil {
 		return inputError{err}
 	}

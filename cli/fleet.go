@@ -62,13 +62,13 @@ func (a *app) fleet(ctx context.Context, paths []string, tolerance float64) erro
 	case err != nil:
 		return err
 	case len(f.Hosts) > 0:
-		return a.deliverComparison(f.Write, f.Verdict != report.Ready)
+		return a.deliverComparison(f.Write, !f.Ready)
 	case len(files) == 0:
 		return badInput("no *.json file in %s", plain.List(paths, 3))
 	case len(files) == 1:
-		return badInput("%s: %s", f.Unreadable[0].File, f.Unreadable[0].Error)
+		return badInput("%s", f.Unreadable[0].Error)
 	}
-	return badInput("none of the %d reports can be read; %s: %s", len(files), f.Unreadable[0].File, f.Unreadable[0].Error)
+	return badInput("none of the %d reports can be read; %s", len(files), f.Unreadable[0].Error)
 }
 
 // reportFiles returns the files that are named and the *.json below the

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -11,6 +12,16 @@ import (
 // DefaultTolerance is the change in a measurement, in percent, that a
 // comparison lets pass unless it is told otherwise.
 const DefaultTolerance = 5
+
+// LoadVerdict is [Load] for a report that is to be compared. It refuses the
+// report of an undo, which says nothing of whether its host is ready.
+func LoadVerdict(path string) (*Report, error) {
+	r, err := Load(path)
+	if err == nil && r.isUndo() {
+		return nil, fmt.Errorf("%s: the report of an undo does not judge its host", path)
+	}
+	return r, err
+}
 
 // A Diff is what changed from one report to another.
 type Diff struct {
@@ -82,18 +93,15 @@ func originOf(r *Report) Origin {
 	return Origin{reportedHost(r), r.Time, r.Verdict, r.Unfinished}
 }
 
-// recordedItems is a report's inventory, with the profile and the notes, as
-// far as it can be held against the other report's.
+// recordedItems is a report's items and notes, as far as they
+// can be held against the other report's.
 func recordedItems(r, other *Report) []item {
-	items := inventory(r)
+	items := comparedItems(r)
 	if !hasFacts(other) {
 		// A report whose facts were cut out has not lost its adapters.
 		items = slices.DeleteFunc(items, func(it item) bool { return it.defines })
 	}
 	l := lister{items: &items}
-	if r.Profile != nil {
-		l.add(Settings, "profile", r.Profile.Name)
-	}
 	for _, note := range sortedPairs(r.Notes) {
 		l.add(Settings, "note "+note.Name, note.Value).defines = true
 	}

@@ -16,8 +16,9 @@ import (
 // A Fleet is many hosts' reports, held against each other.
 type Fleet struct {
 	Schema int `json:"schema"`
-	// Verdict is Ready if every report could be read and says so, and NotReady otherwise.
-	Verdict    Verdict            `json:"verdict"`
+	// Ready says that every report could be read, and says so of its host. It
+	// is no "verdict", so that a saved fleet cannot be taken for a host's report.
+	Ready      bool               `json:"ready"`
 	Tolerance  float64            `json:"tolerance_percent"`
 	Hosts      []FleetHost        `json:"hosts"`
 	Unreadable []UnreadableReport `json:"unreadable"`
@@ -37,7 +38,16 @@ type FleetHost struct {
 // An UnreadableReport is a file that was left out of a fleet.
 type UnreadableReport struct {
 	File  string `json:"file"`
-	Error string `json:"error"`
+	Error string `json:"error"` // begins with the file
+}
+
+// cause is the error without the file.
+func (u UnreadableReport) cause() string {
+	rest := strings.TrimPrefix(u.Error, u.File+":")
+	if cause, ok := strings.CutPrefix(rest, " "); ok || rest == u.Error {
+		return cause
+	}
+	return "line " + rest
 }
 
 // A SharedFinding is a check that has the same status on some hosts.
@@ -89,7 +99,7 @@ func LoadFleet(ctx context.Context, files []string, tolerance float64) (*Fleet, 
 }
 
 func loadMember(file string) *member {
-	r, err := Load(file)
+	r, err := LoadVerdict(file)
 	if err != nil {
 		return &member{FleetHost: FleetHost{File: file}, err: err}
 	}
@@ -116,13 +126,13 @@ func newMember(file string, r *Report) *member {
 
 func compareMembers(all []*member, tolerance float64) *Fleet {
 	f := &Fleet{
-		Schema: Schema, Verdict: Ready, Tolerance: tolerance,
+		Schema: Schema, Tolerance: tolerance,
 		Hosts: []FleetHost{}, Unreadable: []UnreadableReport{}, Groups: []Group{},
 	}
 	var members []*member
 	for _, m := range all {
 		if m.err != nil {
-			f.Unreadable = append(f.Unreadable, UnreadableReport{m.File, strings.TrimPrefix(m.err.Error(), m.File+": ")})
+			f.Unreadable = append(f.Unreadable, UnreadableReport{m.File, m.err.Error()})
 		} else {
 			members = append(members, m)
 		}
@@ -132,9 +142,7 @@ func compareMembers(all []*member, tolerance float64) *Fleet {
 	for _, m := range members {
 		f.Hosts = append(f.Hosts, m.FleetHost)
 	}
-	if len(f.hostsThatAre(Ready)) < len(all) || len(all) == 0 {
-		f.Verdict = NotReady
-	}
+	f.Ready = len(all) > 0 && len(f.hostsThatAre(Ready)) == len(all)
 	f.Findings = sharedFindings(members)
 	for _, alike := range groupedBy(members, func(m *member) string { return m.hardware.key }) {
 		f.Groups = append(f.Groups, newGroup(alike, tolerance))

@@ -110,7 +110,7 @@ type traitKey struct {
 }
 
 func traitsOf(r *Report) []trait {
-	items := inventory(r)
+	items := comparedItems(r)
 	qualify := hasUnlikeAdapters(r)
 	keyOf := func(it item) traitKey {
 		if qualify && it.adapter != "" {

@@ -70,13 +70,13 @@ const namesShown = 12
 
 func writeFleetHTML(w io.Writer, f *Fleet) error {
 	page := fleetPage{
-		Verdict: capitalized(f.Verdict.inWords()), Tally: f.tally(), Tone: checks.Fail,
+		Verdict: "Not ready", Tally: f.tally(), Tone: checks.Fail,
 		Tiles: hostTiles(f), Unreadable: f.Unreadable,
 		NotReady:   newNameList(f.hostsThatAre(NotReady), 2*namesShown),
 		Incomplete: newNameList(f.hostsThatAre(Incomplete), 2*namesShown),
 	}
-	if f.Verdict == Ready {
-		page.Tone = checks.Pass
+	if f.Ready {
+		page.Verdict, page.Tone = "Ready", checks.Pass
 	}
 	for _, shared := range f.Findings {
 		share := percentOf(float64(len(shared.Hosts)) / float64(len(f.Hosts)))

@@ -50,8 +50,8 @@ func TestFleetNamesOneHostInAThousand(t *testing.T) {
 		r.Findings = append(r.Findings, checks.Finding{Check: "port.errors", Status: checks.Warn, Summary: fmt.Sprint(i, " symbol errors")})
 	}
 	f := sampleFleet(reports...)
-	if got, want := oddOnes(f), "firmware 16.27.1000 on node417"; got != want || f.Verdict != Ready {
-		t.Errorf("got %q and %s, want %q and ready", got, f.Verdict, want)
+	if got, want := oddOnes(f), "firmware 16.27.1000 on node417"; got != want || !f.Ready {
+		t.Errorf("got %q and ready %t, want %q and true", got, f.Ready, want)
 	}
 	text := rendered(t, f, "text")
 	mustContain(t, text, "16.32.1010 on 999 hosts\n", "16.27.1000 on node417\n", "WARN  port.errors  900 hosts  e.g. 0 symbol errors\n\n")
@@ -171,8 +171,8 @@ func TestFleetIsReadyOnlyIfEveryHostIs(t *testing.T) {
 		reports := sampleHosts(3)
 		change(reports[1])
 		f := sampleFleet(reports...)
-		if f.Verdict != NotReady {
-			t.Errorf("%s: the fleet is %s", name, f.Verdict)
+		if f.Ready {
+			t.Errorf("%s: the fleet is ready", name)
 		}
 		mustContain(t, rendered(t, f, "text"), name)
 	}
@@ -189,7 +189,7 @@ func TestFleetNamesUnreadableReportsAndComparesTheRest(t *testing.T) {
 		}
 	}
 	f, err := LoadFleet(t.Context(), files, DefaultTolerance)
-	if err != nil || f.Verdict != NotReady || len(f.Hosts) != 2 || len(f.Unreadable) != 2 {
+	if err != nil || f.Ready || len(f.Hosts) != 2 || len(f.Unreadable) != 2 {
 		t.Fatalf("got %+v, %v", f, err)
 	}
 	for _, format := range FleetFormats() {

@@ -89,7 +89,7 @@ func (v Verdict) inWords() string { return strings.ReplaceAll(string(v), "-", " 
 
 func (s *fleetScreen) heading(f *Fleet) {
 	word := s.red.Render("NOT READY")
-	if f.Verdict == Ready {
+	if f.Ready {
 		word = s.green.Render("READY")
 	}
 	s.flow(word+"   ", lipgloss.Width(word)+3, s.normal, f.tally())
@@ -103,7 +103,7 @@ func (s *fleetScreen) heading(f *Fleet) {
 	for _, u := range f.Unreadable[:s.shown(len(f.Unreadable))] {
 		// The path stays whole, however long, so that it can be copied.
 		s.line(pad(s.red.Render("Unreadable"), indent), plain.Line(u.File))
-		s.paragraph(indent, s.dim, u.Error)
+		s.paragraph(indent, s.dim, u.cause())
 	}
 	s.more(indent, len(f.Unreadable))
 }

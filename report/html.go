@@ -74,7 +74,7 @@ type pageFinding struct {
 func writeHTML(w io.Writer, r *Report, _ Options) error {
 	const fewDistributions = 2
 	page := reportPage{
-		Host: reportedHost(r), Verdict: verdictInWords(r), Tally: tally(r.Findings), Tone: checks.Fail,
+		Host: reportedHost(r), Verdict: verdictInWords(r), Tally: tallyInWords(r), Tone: checks.Fail,
 		Sample: r.isSample(), Unfinished: r.Unfinished, Circumstances: circumstances(r),
 		Effect: drawEffect(r), Bars: bandwidthBars(r), Plots: sweepPlots(r), Caveats: probeCaveats(r),
 		Results: resultTables(r),

@@ -132,9 +132,21 @@ func inventory(r *Report) []item {
 	return items
 }
 
+// comparedItems is the inventory, and the profile that it was judged by.
+func comparedItems(r *Report) []item {
+	items := inventory(r)
+	if r.Profile != nil {
+		lister{items: &items}.add(Settings, "profile", r.Profile.Name)
+	}
+	return items
+}
+
 func listMachine(l lister, f *host.Facts) {
 	l.add(Hardware, "machine", machineName(f.Machine))
 	l.add(Hardware, "processor", f.CPU.Model)
+	if f.CPU.Cores > 0 {
+		l.add(Hardware, "cores", fmt.Sprintf("%d in %s", f.CPU.Cores, plain.Count(f.CPU.Sockets, "socket")))
+	}
 	if n := f.CPU.Online.Len(); n > 0 {
 		l.add(Hardware, "CPUs online", strconv.Itoa(n))
 	}

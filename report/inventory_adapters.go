@@ -13,8 +13,12 @@ import (
 )
 
 func listAdapters(l lister, f *host.Facts) {
+	products := map[string]string{} // by PCI address
 	for _, d := range f.Devices {
 		product := adapterName(f, d)
+		if d.PCI != "" {
+			products[d.PCI] = product
+		}
 		device := lister{l.items, d.Name, product}
 		it := device.add(Hardware, "adapter", product)
 		it.defines, it.shared = true, "" // a fleet is grouped by it
@@ -33,7 +37,7 @@ func listAdapters(l lister, f *host.Facts) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Interfaces)) {
 		nic := f.Interfaces[name]
-		listInterface(lister{l.items, name, f.PCI[nic.PCI].Product}, nic)
+		listInterface(lister{l.items, name, products[nic.PCI]}, nic)
 	}
 	for _, address := range slices.Sorted(maps.Keys(f.PCI)) {
 		if x, ok := f.PCI[address].Express.Get(); ok && x.Type == host.DownstreamPort && x.ACS.IsKnown() {
@@ -45,9 +49,9 @@ func listAdapters(l lister, f *host.Facts) {
 func adapterName(f *host.Facts, d host.Device) string {
 	fn, onPCI := f.PCI[d.PCI]
 	switch {
-	case d.Software:
-		return "software device (" + d.Driver + ")"
-	case onPCI:
+	case d.Product != "":
+		return d.Product
+	case onPCI && !d.Software:
 		return cmp.Or(fn.Product, d.Model, fmt.Sprintf("%04x:%04x", fn.Vendor, fn.Device))
 	}
 	return cmp.Or(d.Model, d.Driver, "unknown adapter")
@@ -122,8 +126,9 @@ func listInterface(l lister, nic host.Interface) {
 	addFact(l, Settings, "adaptive-rx", nic.AdaptiveRX, onOrOff)
 	addFact(l, Settings, "pause", nic.Pause, host.Pause.String)
 	addFact(l, Settings, "PFC priorities", within(nic.DCB, func(d host.DCB) host.Fact[host.Priorities] { return d.PFC }), printed)
+	addFact(l, Settings, "PFC of the switch", within(nic.DCB, func(d host.DCB) host.Fact[host.Priorities] { return d.PeerPFC }), printed)
 	addFact(l, Settings, "DCBX", within(nic.DCB, func(d host.DCB) host.Fact[host.DCBXMode] { return d.Mode }), dcbxOwner)
-	addFact(l, Settings, "ETS", within(nic.DCB, func(d host.DCB) host.Fact[host.ETS] { return d.ETS }), etsShares)
+	addFact(l, Settings, "ETS by priority", within(nic.DCB, func(d host.DCB) host.Fact[host.ETS] { return d.ETS }), etsShares)
 	addFact(l, Settings, "priority map", nic.DCB, func(d host.DCB) string { return priorityMap(d.Apps) })
 	addFact(l, Settings, "trust", nic.Trust, printed)
 	addFact(l, Settings, "firmware LLDP", nic.FirmwareLLDP, onOrOff)
@@ -146,7 +151,7 @@ func dcbxOwner(mode host.DCBXMode) string {
 	return "firmware"
 }
 
-// etsShares words each traffic class in use: "priorities 0,1,2: 70%; priorities 3: strict".
+// etsShares words each traffic class in use: "70% for 0,1,2; strict for 3".
 func etsShares(ets host.ETS) string {
 	var words []string
 	for class, algorithm := range ets.Algorithm {
@@ -164,7 +169,7 @@ func etsShares(ets host.ETS) string {
 			share = fmt.Sprintf("%d%%", ets.Share[class])
 		}
 		if members != 0 {
-			words = append(words, fmt.Sprintf("%s: %s", members, share))
+			words = append(words, fmt.Sprintf("%s for %s", share, members))
 		}
 	}
 	return strings.Join(words, "; ")

@@ -15,7 +15,7 @@ import (
 func writeMarkdown(w io.Writer, r *Report, _ Options) error {
 	var md markdown
 	md.paragraph("# RDMA report: %s", markdownText(reportedHost(r)))
-	md.paragraph("**%s.** %s", verdictInWords(r), sentences(tally(r.Findings)))
+	md.paragraph("**%s.** %s", verdictInWords(r), sentences(tallyInWords(r)))
 	for _, what := range r.Unfinished {
 		md.paragraph("**Not done:** %s", markdownText(what))
 	}

@@ -169,6 +169,10 @@ func sampleHostile() *Report {
 		p.Device, p.Peer, p.Op, p.CounterGrowth = x, x, x, map[string]uint64{x: 1}
 	}
 	r.Steps[0].Check = x
+	r.Connection = &host.Connection{
+		Peer: x, Device: x, PerSecond: 1, Stages: []host.Stage{{Name: x}, {Name: x}},
+		Leaked: host.Known(map[string]int{x: 1}), Failure: &host.Failure{Stage: x, Cause: x},
+	}
 	r.Run = &Run{Command: []string{x}, ExitCode: 7, Seconds: 1.5, CounterGrowth: map[string]map[string]uint64{x: {x: 2}}}
 	r.Decide()
 	return r

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"rdma-preflight/checks"
 	"rdma-preflight/host"
 	"rdma-preflight/internal/plain"
-	"rdma-preflight/tune"
 )
 
 // A table is a part of a report in words. Markdown, HTML and JUnit all print
@@ -61,10 +59,24 @@ func verdictInWords(r *Report) string {
 		return "Incomplete"
 	case r.Verdict != Ready:
 		return "Not ready"
+	case r.isUndo() && len(r.Changes) == 0:
+		return "Unchanged"
+	case r.isUndo():
+		return "Restored"
 	case slices.ContainsFunc(r.Findings, func(f checks.Finding) bool { return f.Status == checks.Warn }):
 		return "Ready, untuned"
 	}
 	return "Ready"
+}
+
+func (r *Report) isUndo() bool { return r.Command == "undo" }
+
+// tallyInWords counts what the verdict rests on.
+func tallyInWords(r *Report) string {
+	if r.isUndo() {
+		return capitalized(changeTally(r))
+	}
+	return tally(r.Findings)
 }
 
 // circumstances says when and how a report was made, and ends in the notes.
@@ -129,99 +141,6 @@ func ifPositive[T int | uint64 | float64](v T, show func(T) string) string {
 		return show(v)
 	}
 	return ""
-}
-
-func changesTable(r *Report) table {
-	t := table{Title: "Changes", Head: []string{"Check", "Setting", "Before", "After", "Result", "Remark"}}
-	// A fix of 256 CPUs is one row.
-	for _, alike := range groupedBy(r.Changes, func(c tune.Change) [7]string {
-		return [7]string{c.Check, withoutNumbers(c.Setting), c.From, c.To, string(c.Result), c.Reason, c.Warning}
-	}) {
-		c := alike[0]
-		var settings []string
-		for _, other := range alike {
-			settings = append(settings, other.Setting)
-		}
-		remarks := []string{c.Reason, c.Warning}
-		if c.DropsLink {
-			remarks = append(remarks, "May drop the link")
-		}
-		t.add(c.Check, plain.List(settings, 3), c.From, c.To, string(c.Result), sentences(remarks...))
-	}
-	return t.trimmed()
-}
-
-func withoutNumbers(s string) string {
-	return strings.Join(strings.FieldsFunc(s, func(r rune) bool { return r >= '0' && r <= '9' }), "#")
-}
-
-// sentences joins what is not empty, with a full stop after each.
-func sentences(parts ...string) string {
-	var kept []string
-	for _, part := range parts {
-		if part != "" {
-			kept = append(kept, strings.TrimSuffix(part, ".")+".")
-		}
-	}
-	return strings.Join(kept, " ")
-}
-
-// effectTable has the effect of a whole fix, and that of each of its steps.
-func effectTable(r *Report) table {
-	t := table{Title: "Effect", Head: []string{"Changes", "Effect", "Before", "After", "Change", "Interval"}}
-	add := func(what string, effect Effect, size *EffectSize) {
-		word := cmp.Or(string(effect), "not measured")
-		if size == nil {
-			t.add(what, word, "", "", "", "")
-			return
-		}
-		t.add(what, word, plain.Gbps(size.BeforeGbps), plain.Gbps(size.AfterGbps), percentWithSign(size.Percent),
-			percentWithSign(size.LowPercent)+" to "+percentWithSign(size.HighPercent))
-	}
-	for _, step := range r.Steps {
-		add(step.Check, step.Effect, step.EffectSize)
-	}
-	switch {
-	case r.Effect != "":
-		add("all", r.Effect, r.EffectSize)
-	case r.NotMeasured != "":
-		add("all", Effect("not measured: "+r.NotMeasured), nil)
-	}
-	return t.trimmed()
-}
-
-func percentWithSign(percent float64) string { return fmt.Sprintf("%+.1f%%", percent) }
-
-func runTable(r *Report) table {
-	t := table{Title: "Command", Head: []string{"Command", "Exit status", "Time", "Counters that grew"}}
-	if run := r.Run; run != nil {
-		var grown []string
-		for _, port := range slices.Sorted(maps.Keys(run.CounterGrowth)) {
-			grown = append(grown, port+": "+growthInWords(run.CounterGrowth[port]))
-		}
-		t.add(commandInWords(run.Command), strconv.Itoa(run.ExitCode), threeDigits(run.Seconds)+" s",
-			cmp.Or(strings.Join(grown, "; "), absent))
-	}
-	return t
-}
-
-// commandInWords quotes the arguments that a shell would otherwise take apart.
-func commandInWords(args []string) string {
-	words := slices.Clone(args)
-	for i, arg := range words {
-		if arg == "" || strings.ContainsAny(arg, " \t\n'\"\\$`&|;<>()*?[]{}#~!") {
-			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
-}
-
-func growthInWords(growth map[string]uint64) string {
-	var words []string
-	for _, name := range slices.Sorted(maps.Keys(growth)) {
-		words = append(words, fmt.Sprintf("%s +%d", name, growth[name]))
-	}
-	return strings.Join(words, ", ")
 }
 
 // inventoryTables has a table for each section. Subjects that agree share a row.

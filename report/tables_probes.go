@@ -13,7 +13,8 @@ import (
 
 // resultTables has all that a run measured or did, but for its changes.
 func resultTables(r *Report) []table {
-	return nonEmptyTables(effectTable(r), probesTable(r), parametersTable(r), peerTable(r), runTable(r))
+	return nonEmptyTables(effectTable(r), probesTable(r), parametersTable(r), peerTable(r),
+		connectionTable(r.Connection), stagesTable(r.Connection), runTable(r))
 }
 
 func probesTable(r *Report) table {
@@ -103,6 +104,31 @@ func peerTable(r *Report) table {
 		add(cmp.Or(r.Facts.Peer.Hostname, r.Facts.Peer.Address), pair.Remote)
 	}
 	return t.trimmed()
+}
+
+func connectionTable(c *host.Connection) table {
+	t := table{Title: "Connection test", Head: []string{"Test", "Cycles", "Set-up rate", "Leaked", "Payload"}}
+	if c == nil {
+		return t
+	}
+	leaked := c.Leaked.Why()
+	if grown, ok := c.Leaked.Get(); ok {
+		leaked = cmp.Or(growthInWords(grown), "nothing")
+	}
+	t.add(connectionHeading(c), strconv.Itoa(c.Cycles),
+		ifPositive(c.PerSecond, func(v float64) string { return threeDigits(v) + " a second" }), leaked,
+		probeOutcome(host.Probe{Verified: c.Verified, Interrupted: c.Interrupted, Failure: c.Failure}))
+	return t.trimmed()
+}
+
+func stagesTable(c *host.Connection) table {
+	t := table{Title: "Stages of a connection", Head: []string{"Stage", "Mean", "Longest"}}
+	if c != nil {
+		for _, stage := range c.Stages {
+			t.add(stage.Name, threeDigits(stage.MeanUS/1e3)+" ms", threeDigits(stage.MaxUS/1e3)+" ms")
+		}
+	}
+	return t
 }
 
 // probeCaveats says what a report's figures must not be quoted for.
