@@ -1,0 +1,82 @@
+//go:build vm
+
+package deploy
+
+import (
+	"strings"
+	"testing"
+
+	"rdma-preflight/internal/guest"
+	"rdma-preflight/internal/testtool"
+)
+
+const (
+	showNode = `sinfo -h -n lab1 -o '%t %E'`
+	inUse    = "idle none"
+	drained  = "drain rdma-preflight: port.state rxe0"
+
+	portDown = "ip link set eth0 down\n"
+	portUp   = `ip link set eth0 up
+		until grep -q ACTIVE /sys/class/infiniband/rxe0/ports/1/state && grep -q up /sys/class/net/eth0/operstate; do sleep 0.2; done
+	`
+)
+
+func testSlurm(t *testing.T, g *guest.Guest) {
+	testtool.Need(t, "slurmctld")
+	g.Must(t, "testdata/start-slurm")
+	await := func(t *testing.T, want string) {
+		g.Start(`until ` + showNode + ` | tee /dev/stderr | grep -q '^` + want + `'; do sleep 1; done`).Wait(t)
+	}
+	await(t, inUse)
+
+	t.Run("drains while the port is down", func(t *testing.T) {
+		g.Must(t, portDown)
+		await(t, drained)
+		t.Log(g.Must(t, showNode))
+		g.Must(t, portUp)
+		await(t, inUse)
+	})
+
+	// From here on the test runs the health check, so that it knows when it has run.
+	g.Must(t, "sed -i /^HealthCheck/d /etc/slurm/slurm.conf; scontrol reconfigure")
+
+	t.Run("srun collects a report from each node", func(t *testing.T) {
+		g.Must(t, examples+"slurm/collect-reports /run/reports -N 1")
+		if got := g.Must(t, `jq -r '.host + " " + .verdict' /run/reports/lab1.json`); got != "lab1 ready" {
+			t.Errorf("the report says %q", got)
+		}
+	})
+	testHealthCheckDecisions(t, g)
+}
+
+func testHealthCheckDecisions(t *testing.T, g *guest.Guest) {
+	const (
+		ours       = `scontrol update NodeName=lab1 State=DRAIN Reason="rdma-preflight: earlier"` + "\n"
+		theirs     = `scontrol update NodeName=lab1 State=DRAIN Reason="new fans for rdma-preflight:"` + "\n"
+		resume     = "scontrol update NodeName=lab1 State=RESUME\n"
+		misspelt   = `RDMA_PREFLIGHT_OPTIONS="--profile helth"`
+		unfinished = `RDMA_PREFLIGHT_OPTIONS="--profile health --timeout 1ns"`
+	)
+	// Each case starts where the one before ended.
+	for _, c := range []struct{ name, before, settings, want string }{
+		{"bad input drains nothing", "", misspelt, inUse},
+		{"an unfinished check drains nothing", "", unfinished, inUse},
+		{"unless the site wants that", "", unfinished + " DRAIN_INCOMPLETE=yes", "drain rdma-preflight: the check did not finish"},
+		{"an unfinished check resumes nothing", ours, unfinished, "drain rdma-preflight: earlier"},
+		{"a warning that fails the gate is the reason", "", `RDMA_PREFLIGHT_OPTIONS="--only cpu.governor --fail-on warn"`, "drain rdma-preflight: cpu.governor"},
+		{"an administrator's drain outlasts a pass", theirs, "", "drain new fans"},
+		{"and keeps its reason on a failure", portDown, "", "drain new fans"},
+		{"a node resumed too early is drained again", resume, "", drained},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			got := g.Must(t, c.before+`echo '`+c.settings+`' >/etc/default/rdma-preflight
+				flock /run/rdma-health-check.lock true
+				env -i SLURMD_NODENAME=lab1 /usr/local/sbin/rdma-health-check
+				`+showNode)
+			if !strings.HasPrefix(got, c.want) {
+				t.Errorf("sinfo shows %q, want %q", got, c.want)
+			}
+		})
+	}
+	g.Must(t, "rm /etc/default/rdma-preflight; scontrol shutdown; "+portUp)
+}
