@@ -1,0 +1,177 @@
+package checks_test
+
+import (
+	"rdma-preflight/checks"
+	"rdma-preflight/host"
+	"rdma-preflight/internal/sample"
+)
+
+func onCPU(number int, cpus ...int) host.IRQ {
+	return host.IRQ{Number: number, CPUs: host.Known(host.CPUs(cpus...))}
+}
+
+func interrupts(then func(rig), irqs ...host.IRQ) func(rig) {
+	return func(r rig) {
+		r.card(func(f *host.PCIFunction) { f.IRQs = host.Known(irqs) })
+		if then != nil {
+			then(r)
+		}
+	}
+}
+
+func onNode(node host.Fact[int]) func(rig) {
+	return func(r rig) { r.card(func(f *host.PCIFunction) { f.Node = node }) }
+}
+
+func firmware(version, driver string) func(rig) {
+	return func(r rig) {
+		r.device().Firmware, r.Software.Modules["mlx5_core"] = host.Known(version), host.Module{Version: driver}
+	}
+}
+
+func nearPool(change func(*host.Pool)) func(rig) {
+	return func(r rig) { r.Memory.Nodes[0].HugePages = host.Known(0); change(&r.Memory.Nodes[0].Pool) }
+}
+
+func sysctl(name, value string) func(rig) { return func(r rig) { r.Sysctls[name] = host.Known(value) } }
+
+func sameSubnet(routed host.Fact[bool], ignore, announce, filter string) func(rig) {
+	return func(r rig) {
+		r.twin(secondCard, secondSlot)
+		for _, name := range []string{sample.Interface, "eth1"} {
+			r.iface(name, func(i *host.Interface) { i.Subnets, i.SourceRouted = r.Interfaces[sample.Interface].Subnets, routed })
+			for setting, value := range map[string]string{"arp_ignore": ignore, "arp_announce": "0", "arp_filter": filter} {
+				sysctl(host.InterfaceSysctl(name, setting), value)(r)
+			}
+		}
+		sysctl("net.ipv4.conf.all.arp_announce", announce)(r)
+	}
+}
+
+func deepSleep(enabled host.CPUSet, limit host.Fact[int]) func(rig) {
+	return func(r rig) {
+		r.CPU.Idle, r.CPU.WakeUS = append(r.CPU.Idle, host.IdleState{Name: "C6", LatencyUS: host.Known(133), Enabled: enabled}), limit
+	}
+}
+
+const (
+	nearPages = "huge pages on node 0"
+	irq1      = "CPUs of interrupt 1"
+	irq2      = "CPUs of interrupt 2"
+	governor5 = "governor of policy5"
+)
+
+var hostScenarios = map[string][]scenario{
+	"numa.locality": {
+		{name: "healthy", want: checks.Pass},
+		{name: "no node", spoil: onNode(host.Known(-1)), want: checks.Warn},
+		{name: "no node, beside a node without CPUs", spoil: func(r rig) {
+			onNode(host.Known(-1))(r)
+			r.Memory.Nodes[1].CPUs = host.Known(host.CPUSet{})
+		}, want: checks.Pass},
+		{name: "bound far away", spoil: func(r rig) { r.Process.CPUs = host.Known(host.CPUs(20, 21)) }, want: checks.Warn, says: "--cpunodebind=0"},
+		{name: "bound beside another rail", spoil: func(r rig) {
+			r.twin(secondCard, secondSlot)
+			onNode(host.Known(1))(r)
+			r.Process.CPUs = host.Known(host.CPUs(20))
+		}, want: checks.Pass},
+		{name: "unreadable", spoil: onNode(needsRoot[int]()), want: checks.Unknown},
+	},
+	"numa.irq": {
+		{name: "spread", want: checks.Pass},
+		{name: "only the far one moves", spoil: interrupts(nil, onCPU(1, 3), onCPU(2, 20)), want: checks.Warn, says: "1 of 2 interrupts run on node 1", fix: []string{irq2 + "=0"}},
+		{name: "stacked", spoil: interrupts(nil, onCPU(1, 0), onCPU(2, 0)), want: checks.Warn, says: "all 2", fix: []string{irq2 + "=1"}},
+		{name: "stacked on the one CPU that is not isolated", spoil: interrupts(func(r rig) {
+			r.CPU.Isolated = r.CPU.Online.Without(host.CPUs(0))
+		}, onCPU(1, 0), onCPU(2, 0)), want: checks.Pass},
+		{name: "not onto isolated CPUs", spoil: interrupts(func(r rig) { r.CPU.Isolated = host.CPUs(0, 1, 3) }, onCPU(1, 20), onCPU(2, 21)),
+			want: checks.Warn, fix: []string{irq1 + "=2", irq2 + "=4"}},
+		{name: "allowed anywhere, running near", spoil: interrupts(nil, host.IRQ{Number: 1, CPUs: host.Known(host.CPUs(2, 20)), Effective: host.CPUs(2)}), want: checks.Pass},
+		{name: "effective CPU lags", spoil: interrupts(nil, host.IRQ{Number: 1, CPUs: host.Known(host.CPUs(2, 3)), Effective: host.CPUs(20)}), want: checks.Pass},
+		{name: "firmware events", spoil: interrupts(nil, onCPU(1, 2), host.IRQ{Number: 2, CPUs: host.Known(host.CPUs(20)), Name: "mlx5_async0@pci:0000:19:00.0"}), want: checks.Pass},
+		{name: "managed", spoil: interrupts(nil, host.IRQ{Number: 1, CPUs: host.Known(host.CPUs(20)), Managed: true}), want: checks.Warn, fix: []string{"held: " + irq1 + "=0"}},
+		{name: "irqbalance", spoil: interrupts(func(r rig) { r.IRQBalance = &host.IRQBalance{BannedIRQs: []int{2}} }, onCPU(1, 20), onCPU(2, 21)),
+			want: checks.Warn, says: "--banmod=mlx5_core", fix: []string{"held: " + irq1 + "=0", irq2 + "=1"}},
+		{name: "no node", spoil: onNode(host.Known(-1)), want: checks.Skip},
+		{name: "unreadable", spoil: interrupts(nil, host.IRQ{Number: 1, CPUs: needsRoot[host.CPUSet]()}), want: checks.Unknown},
+	},
+	"firmware.version": {
+		{name: "recent", want: checks.Pass},
+		{name: "below the floor", spoil: firmware("16.20.1010", ""), want: checks.Warn, says: "16.21.1000"},
+		{name: "bad pair", spoil: firmware("16.27.1000", "5.0-2.1.8"), want: checks.Warn, says: "field report"},
+		{name: "half of the pair", spoil: firmware("16.27.1000", "5.0-21"), want: checks.Pass},
+		{name: "another make's numbers", spoil: func(r rig) {
+			firmware("16.2.1", "")(r)
+			r.device().Driver = "bnxt_en"
+			r.card(func(f *host.PCIFunction) { f.Vendor = 0x14e4 })
+		}, want: checks.Pass},
+		{name: "behind its twin", spoil: func(r rig) { r.twin(secondCard, secondSlot).Firmware = host.Known("16.31.2006") }, want: checks.Warn, says: "16.31.2006"},
+		{name: "below the profile", spoil: func(r rig) {
+			r.profile.MinFirmware = map[string]string{"ConnectX-5": "16.35", checks.AnyBoard: "1"}
+		}, want: checks.Fail, says: "16.35"},
+		{name: "words", spoil: firmware("n/a", ""), want: checks.Unknown},
+		{name: "software", spoil: func(r rig) { r.device().Software = true }, want: checks.Skip},
+	},
+	"driver.version": {
+		{name: "any", want: checks.Pass},
+		{name: "5.4 is older than 5.10", spoil: func(r rig) { r.profile.MinDriver = "5.10" }, want: checks.Fail},
+		{name: "inbox has the kernel's", spoil: func(r rig) { firmware("16.32.1010", "5.0-0")(r); r.profile.MinDriver = "5.10" }, want: checks.Pass, says: "5.15.0"},
+		{name: "old kernel", spoil: func(r rig) { r.profile.MinKernel = "6.1" }, want: checks.Fail, says: "kernel"},
+		{name: "no OFED", spoil: func(r rig) { r.profile.MinOFED, r.Software.OFED = "5.4", "" }, want: checks.Fail, says: "not OFED's"},
+		{name: "unreadable", spoil: func(r rig) { r.profile.MinKernel, r.Kernel = "6.1", needsRoot[string]() }, want: checks.Unknown},
+	},
+	"memory.hugepages": {
+		{name: "enough", want: checks.Pass},
+		{name: "only on the far node", spoil: nearPool(func(*host.Pool) {}), want: checks.Warn, fix: []string{nearPages + "=1024"}},
+		{name: "split over two nodes", spoil: func(r rig) {
+			nearPool(func(*host.Pool) {})(r)
+			r.twin(secondCard, secondSlot)
+			onNode(host.Known(1))(r)
+		}, want: checks.Warn, fix: []string{nearPages + "=512"}},
+		{name: "a quarter of a small node", spoil: nearPool(func(p *host.Pool) { p.TotalBytes = host.Known[int64](1 << 30) }), want: checks.Warn, fix: []string{nearPages + "=128"}},
+		{name: "memory is short", spoil: nearPool(func(p *host.Pool) { p.AvailableBytes = host.Known[int64](4<<30 - 2) }), want: checks.Warn, fix: []string{"held: " + nearPages + "=1024"}},
+		{name: "gigabyte pages", spoil: nearPool(func(p *host.Pool) { p.OtherHugeBytes = 4 << 30 }), want: checks.Pass},
+		{name: "no node, pages somewhere", spoil: func(r rig) { nearPool(func(*host.Pool) {})(r); onNode(host.Known(-1))(r) }, want: checks.Pass},
+		{name: "unreadable", spoil: nearPool(func(p *host.Pool) { p.HugePages = needsRoot[int]() }), want: checks.Unknown},
+	},
+	"sysctl.buffers": {
+		{name: "enough", want: checks.Pass},
+		{name: "more", spoil: sysctl("net.core.rmem_max", "2147483647"), want: checks.Pass},
+		{name: "never lowers a number", spoil: sysctl("net.ipv4.tcp_rmem", "4096 131072 6291456"), want: checks.Warn, fix: []string{"net.ipv4.tcp_rmem=4096 131072 134217728"}},
+		{name: "words", spoil: sysctl("net.core.wmem_max", "lots"), want: checks.Unknown, says: `"lots"`},
+	},
+	"sysctl.numa": {
+		{name: "off", want: checks.Pass},
+		{name: "on", spoil: sysctl("kernel.numa_balancing", "1"), want: checks.Warn, fix: []string{"kernel.numa_balancing=0"}},
+		{name: "tiering stays", spoil: sysctl("kernel.numa_balancing", "3"), want: checks.Warn, fix: []string{"kernel.numa_balancing=2"}},
+		{name: "one node", spoil: func(r rig) { sysctl("kernel.numa_balancing", "1")(r); r.Memory.Nodes = r.Memory.Nodes[:1] }, want: checks.Skip},
+	},
+	"sysctl.arp": {
+		{name: "subnets of their own", spoil: func(r rig) { r.twin(secondCard, secondSlot) }, want: checks.Skip},
+		{name: "set up", spoil: sameSubnet(host.Known(true), "1", "2", "0"), want: checks.Pass},
+		{name: "arp_filter", spoil: sameSubnet(host.Known(true), "0", "0", "1"), want: checks.Pass},
+		{name: "routed", spoil: sameSubnet(host.Known(true), "0", "2", "0"), want: checks.Warn,
+			fix: []string{"net.ipv4.conf.ens1f0.arp_ignore=1", "net.ipv4.conf.eth1.arp_ignore=1"}},
+		{name: "not routed", spoil: sameSubnet(host.Known(false), "0", "2", "0"), want: checks.Warn, says: "ip rule add",
+			fix: []string{"held: net.ipv4.conf.ens1f0.arp_ignore=1", "held: net.ipv4.conf.eth1.arp_ignore=1"}},
+		{name: "only the routes lacking", spoil: sameSubnet(host.Known(false), "1", "2", "0"), want: checks.Warn, says: "no source routes"},
+		{name: "routes unknown", spoil: sameSubnet(host.Unreadable[bool](host.NeedsLiveHost), "1", "2", "0"), want: checks.Unknown},
+	},
+	"cpu.governor": {
+		{name: "performance", want: checks.Pass},
+		{name: "one CPU", spoil: func(r rig) { r.CPU.Policies[5].Governor = host.Known("schedutil") }, want: checks.Warn, says: "schedutil on 1 of 32", fix: []string{governor5 + "=performance"}},
+		{name: "not on offer", spoil: func(r rig) {
+			r.CPU.Policies[5].Governor, r.CPU.Policies[5].Available = host.Known("powersave"), []string{"powersave"}
+		}, want: checks.Warn, fix: []string{"held: " + governor5 + "=performance"}},
+		{name: "one unreadable", spoil: func(r rig) { r.CPU.Policies[5].Governor = needsRoot[string]() }, want: checks.Unknown},
+		{name: "no cpufreq", spoil: func(r rig) { r.CPU.Policies = nil }, want: checks.Skip},
+	},
+	"cpu.idle": {
+		{name: "shallow", want: checks.Pass},
+		{name: "deep", spoil: deepSleep(host.CPUs(1), host.Known[int](2e9)), want: checks.Warn, says: "C6 (133 µs)"},
+		{name: "disabled", spoil: deepSleep(host.CPUSet{}, host.Known[int](2e9)), want: checks.Pass},
+		{name: "held off", spoil: deepSleep(host.CPUs(1), host.Known(1)), want: checks.Pass},
+		{name: "without root", spoil: deepSleep(host.CPUs(1), needsRoot[int]()), want: checks.Unknown},
+		{name: "no cpuidle", spoil: func(r rig) { r.CPU.Idle = nil }, want: checks.Skip},
+	},
+}

@@ -1,0 +1,123 @@
+package checks_test
+
+import (
+	"math"
+	"testing"
+
+	"rdma-preflight/checks"
+	"rdma-preflight/host"
+	"rdma-preflight/internal/sample"
+)
+
+func rate(gbps float64, lanes int, speed string) host.Fact[host.Rate] {
+	return host.Known(host.Rate{Gbps: gbps, Lanes: lanes, Speed: speed})
+}
+
+func counter(name string, n uint64) func(rig) {
+	return func(r rig) { r.port().Counters.Or(nil)[name] = n }
+}
+
+func pkeys(keys ...host.PKey) func(rig) {
+	return func(r rig) { r.infiniBand(); r.port().PKeys = host.Known(keys) }
+}
+
+var portScenarios = map[string][]scenario{
+	"port.state": {
+		{name: "active", want: checks.Pass},
+		{name: "no device", spoil: func(r rig) { r.Devices = nil }, want: checks.Skip},
+		{name: "spare", spoil: func(r rig) { r.unplug(&r.twin(secondCard, secondSlot).Ports[0]) }, want: checks.Pass},
+		{name: "named spare", spoil: func(r rig) {
+			r.unplug(&r.twin(secondCard, secondSlot).Ports[0])
+			r.profile.Devices = []string{"mlx5_0", "mlx5_1"}
+		}, want: checks.Fail, says: "mlx5_1"},
+		{name: "spare port of a named device", spoil: func(r rig) {
+			r.device().Ports = append(r.device().Ports, host.Port{Number: 2, State: host.Known(host.PortDown)})
+			r.profile.Devices = []string{"mlx5_0"}
+		}, want: checks.Pass},
+		{name: "down with an address", spoil: func(r rig) { r.twin(secondCard, secondSlot).Ports[0].State = host.Known(host.PortDown) }, want: checks.Fail, says: "eth1 has no link"},
+		{name: "all down", spoil: func(r rig) { r.unplug(r.port()) }, want: checks.Fail, says: "no port is active"},
+		{name: "switched off", spoil: func(r rig) {
+			r.port().State = host.Known(host.PortDown)
+			r.wire(func(i *host.Interface) { i.Up = host.Known(false) })
+		}, want: checks.Fail, says: "ip link set ens1f0 up"},
+		{name: "no subnet manager", spoil: func(r rig) { r.infiniBand(); r.port().State = host.Known(host.PortInit) }, want: checks.Fail, says: "subnet manager"},
+		{name: "VF without a GUID", spoil: func(r rig) {
+			r.infiniBand()
+			r.port().State, r.device().GUID = host.Known(host.PortDown), host.Known("0000:0000:0000:0000")
+		}, want: checks.Fail, says: "no GUID"},
+		{name: "unreadable", spoil: func(r rig) { r.port().State = needsRoot[host.PortState]() }, want: checks.Unknown},
+	},
+	"port.rate": {
+		{name: "full", want: checks.Pass},
+		{name: "25 GbE has one lane", spoil: func(r rig) { r.port().Rate = rate(25, 1, "EDR") }, want: checks.Pass},
+		{name: "InfiniBand 1X", spoil: func(r rig) { r.infiniBand(); r.port().Rate = rate(25, 1, "EDR") }, want: checks.Warn, says: "1X"},
+		{name: "slower twin", spoil: func(r rig) { r.twin(secondCard, secondSlot).Ports[0].Rate = rate(50, 2, "EDR") }, want: checks.Warn, says: "mlx5_1"},
+		{name: "slower other board", spoil: func(r rig) {
+			other := r.twin(secondCard, secondSlot)
+			other.Board, other.Ports[0].Rate = "MT_0000000080", rate(25, 1, "EDR")
+		}, want: checks.Pass},
+		{name: "twin on another link layer", spoil: func(r rig) { r.twin(secondCard, secondSlot).Ports[0].Rate = rate(25, 1, "EDR"); r.infiniBand() }, want: checks.Pass},
+		{name: "below the profile", spoil: func(r rig) { r.profile.MinRateGbps = 200 }, want: checks.Fail},
+		{name: "unreadable", spoil: func(r rig) { r.infiniBand(); r.port().Rate = needsRoot[host.Rate]() }, want: checks.Unknown},
+	},
+	"port.errors": {
+		{name: "none", want: checks.Pass},
+		{name: "nine link downs", spoil: counter("link_downed", 9), want: checks.Pass},
+		{name: "ten link downs", spoil: counter("link_downed", 10), want: checks.Warn, says: "link_downed 10"},
+		{name: "a symbol error", spoil: counter("symbol_error", 1), want: checks.Warn},
+		{name: "congestion", spoil: counter("port_xmit_wait", 1e9), want: checks.Pass},
+		{name: "growth in a probe", spoil: func(r rig) {
+			r.Probes = []host.Probe{{Device: sample.Device, Port: 1, Verified: true, Gbps: 90, CounterGrowth: map[string]uint64{"rx_crc_errors": 2}}}
+		}, want: checks.Fail, says: "rx_crc_errors +2"},
+		{name: "no counters", spoil: func(r rig) { r.port().Counters = host.Fact[map[string]uint64]{} }, want: checks.Skip},
+		{name: "unreadable", spoil: func(r rig) { r.port().Counters = needsRoot[map[string]uint64]() }, want: checks.Unknown},
+	},
+	"port.pkey": {
+		{name: "RoCE", want: checks.Skip},
+		{name: "full", spoil: rig.infiniBand, want: checks.Pass},
+		{name: "limited beside a full one", spoil: pkeys(host.PKey{Key: 0x7fff}, host.PKey{Index: 1, Key: 0x8012}), want: checks.Warn, says: "--pkey-index 1"},
+		{name: "limited only", spoil: pkeys(host.PKey{Key: 0x7fff}), want: checks.Skip},
+		{name: "unreadable", spoil: pkeys(), want: checks.Unknown},
+	},
+}
+
+func TestCeiling(t *testing.T) {
+	for _, c := range []struct {
+		name          string
+		spoil         func(rig)
+		rate, ceiling float64
+		limitedBy     string
+	}{
+		{"the wire", func(rig) {}, 100, 100, checks.ByPort},
+		{"Gen3 x8", func(r rig) { r.train(sample.Card, link(3, 8), link(3, 16)) }, 100, 57.6, sample.Card},
+		{"small payloads", func(r rig) {
+			r.train(sample.Card, link(3, 8), link(3, 16))
+			r.express(sample.Card, func(e *host.Express) { e.MaxPayload = 128 })
+		}, 100, 53.1, sample.Card},
+		{"a switch's uplink", func(r rig) { r.behindSwitch(); r.train(uplink, link(2, 16), link(3, 16)) }, 100, 58.5, uplink},
+		{"QDR's encoding", func(r rig) { r.infiniBand(); r.port().Rate = rate(40, 4, "QDR") }, 40, 32, checks.ByPort},
+		{"40 GbE has none", func(r rig) { r.port().Rate = rate(40, 4, "QDR") }, 40, 40, checks.ByPort},
+		{"a driver that rounds its rate", func(r rig) {
+			r.device().Driver, r.port().Rate = "bnxt_en", rate(40, 4, "QDR")
+			r.card(func(f *host.PCIFunction) { f.Vendor = 0x14e4 })
+			r.wire(func(i *host.Interface) { i.SpeedMbps = host.Known(25000) })
+		}, 25, 25, checks.ByPort},
+	} {
+		r := newRig(t)
+		c.spoil(r)
+		got := checks.Ports(r.Facts, r.profile)[0]
+		if got.RateGbps != c.rate || math.Abs(got.CeilingGbps-c.ceiling) > 0.05 || got.LimitedBy != c.limitedBy {
+			t.Errorf("%s: rate %g, ceiling %g by %s; want %g, %g by %s", c.name, got.RateGbps, got.CeilingGbps, got.LimitedBy, c.rate, c.ceiling, c.limitedBy)
+		}
+	}
+}
+
+func TestProbeDefaults(t *testing.T) {
+	r := newRig(t)
+	if p := checks.Ports(r.Facts, r.profile)[0]; p.GIDIndex != 3 || p.MTU != 4096 || p.TrafficClass != 106 || p.NearCPUs.String() != "0-15" {
+		t.Errorf("with PFC: %+v", p)
+	}
+	if p := checks.Ports(sample.Troubled(), r.profile)[0]; p.TrafficClass != 0 {
+		t.Errorf("without PFC the class is %d", p.TrafficClass)
+	}
+}

@@ -1,0 +1,95 @@
+package checks_test
+
+import (
+	"rdma-preflight/checks"
+	"rdma-preflight/host"
+)
+
+func deadAdapter(change func(*host.PCIFunction)) func(rig) {
+	return func(r rig) {
+		r.function(secondCard, func(f *host.PCIFunction) {
+			f.Vendor, f.Device, f.Class, f.Driver = host.Mellanox, 0x1017, 0x020700, "mlx5_core"
+			change(f)
+		})
+	}
+}
+
+func unopened(change func(rig)) func(rig) {
+	return func(r rig) { r.device().Opens = host.Fact[bool]{}; change(r) }
+}
+
+func limited(bytes int64, capable bool) func(rig) {
+	return func(r rig) { r.Process.MemlockBytes, r.Process.IPCLock = host.Known(bytes), host.Known(capable) }
+}
+
+func env(pairs ...string) func(rig) {
+	return func(r rig) {
+		r.Env = map[string]string{}
+		for i := 0; i < len(pairs); i += 2 {
+			r.Env[pairs[i]] = pairs[i+1]
+		}
+	}
+}
+
+var rdmaScenarios = map[string][]scenario{
+	"rdma.device": {
+		{name: "healthy", want: checks.Pass},
+		{name: "none", spoil: func(r rig) { r.Devices = nil }, want: checks.Fail, says: "though there is an adapter at 0000:19:00.0"},
+		{name: "dead adapter", spoil: deadAdapter(func(*host.PCIFunction) {}), want: checks.Fail, says: "Load mlx5_ib"},
+		{name: "dead Omni-Path", spoil: deadAdapter(func(f *host.PCIFunction) { f.Vendor, f.Device = 0x8086, 0x24f0 }), want: checks.Fail},
+		{name: "dead EFA", spoil: deadAdapter(func(f *host.PCIFunction) { f.Vendor, f.Device = 0x1d0f, 0xefa1 }), want: checks.Fail},
+		{name: "QLogic Ethernet", spoil: deadAdapter(func(f *host.PCIFunction) { f.Vendor, f.Device = 0x1077, 0x8070 }), want: checks.Pass},
+		{name: "BlueField's management function", spoil: deadAdapter(func(f *host.PCIFunction) { f.Class = 0x080100 }), want: checks.Pass},
+		{name: "bond member", spoil: deadAdapter(func(f *host.PCIFunction) { f.Bonded = true }), want: checks.Pass},
+		{name: "vfio", spoil: deadAdapter(func(f *host.PCIFunction) { f.Driver = "vfio-pci" }), want: checks.Pass},
+		{name: "virtual function", spoil: deadAdapter(func(f *host.PCIFunction) { f.Device = 0x1018 }), want: checks.Pass},
+		{name: "too few ports", spoil: func(r rig) { r.profile.Ports = 2 }, want: checks.Fail, says: "1 port in use; the profile expects 2"},
+		{name: "count outlasts --device", spoil: func(r rig) {
+			r.twin(secondCard, secondSlot)
+			r.profile.Ports, r.profile.Selection.Devices = 2, []string{"mlx5_1"}
+		}, want: checks.Pass},
+		{name: "named device missing", spoil: func(r rig) { r.profile.Devices = []string{"mlx5_0", "mlx5_4"} }, want: checks.Fail, says: "mlx5_4"},
+	},
+	"rdma.access": {
+		{name: "opens", want: checks.Pass},
+		{name: "all there in a tree", spoil: unopened(func(rig) {}), want: checks.Pass},
+		{name: "no nodes", spoil: unopened(func(r rig) { r.Software.DeviceNodes = host.Known([]string{"rdma_cm"}) }), want: checks.Fail, says: "/dev/infiniband"},
+		{name: "no library for two devices", spoil: unopened(func(r rig) {
+			r.twin(secondCard, secondSlot).Opens = host.Fact[bool]{}
+			r.Software.Libibverbs = host.Known(false)
+		}), want: checks.Fail, says: "mlx5_0, mlx5_1"},
+		{name: "Broadcom without its provider", spoil: unopened(func(r rig) { r.device().Driver = "bnxt_en" }), want: checks.Fail, says: "bnxt_re provider"},
+		{name: "unheard-of driver", spoil: unopened(func(r rig) { r.device().Driver = "newnic" }), want: checks.Unknown},
+		{name: "does not open", spoil: func(r rig) { r.device().Opens, r.device().OpenError = host.Known(false), "permission denied" }, want: checks.Fail, says: "permission denied"},
+		{name: "tree without dev", spoil: unopened(func(r rig) { r.Software.DeviceNodes = host.Unreadable[[]string]("the tree has no dev/") }), want: checks.Unknown},
+		{name: "container with one of two", spoil: func(r rig) {
+			r.twin(secondCard, secondSlot).Opens = host.Known(false)
+			r.Software.DeviceNodes = host.Known([]string{"uverbs0"})
+		}, want: checks.Pass},
+	},
+	"rdma.memlock": {
+		{name: "unlimited", want: checks.Pass},
+		{name: "8 MiB", spoil: limited(8<<20, false), want: checks.Fail, says: "8 MiB"},
+		{name: "a byte more", spoil: limited(8<<20+1, false), want: checks.Warn},
+		{name: "capability", spoil: limited(64<<10, true), want: checks.Pass},
+		{name: "more than the host has", spoil: limited(1<<40, false), want: checks.Pass},
+		{name: "slurmd's capability is not its jobs'", spoil: func(r rig) {
+			r.Slurmd = &host.Process{MemlockBytes: host.Known[int64](64 << 10), IPCLock: host.Known(true)}
+		}, want: checks.Fail, says: "slurmd.service.d"},
+		{name: "unreadable", spoil: func(r rig) { r.Process = host.Process{} }, want: checks.Unknown},
+	},
+	"rdma.env": {
+		{name: "unset", want: checks.Skip},
+		{name: "right", spoil: env("NCCL_IB_HCA", "=mlx5_0:1", "NCCL_IB_GID_INDEX", "3", "UCX_NET_DEVICES", "mlx5_0:1,eno1"), want: checks.Pass},
+		{name: "prefix", spoil: env("NCCL_IB_HCA", "mlx5"), want: checks.Pass},
+		{name: "exact is no prefix", spoil: env("NCCL_IB_HCA", "=mlx5"), want: checks.Fail},
+		{name: "missing device", spoil: env("NCCL_IB_HCA", "mlx5_0,mlx5_3"), want: checks.Fail, says: "names mlx5_3"},
+		{name: "missing port", spoil: env("UCX_NET_DEVICES", "mlx5_0:2"), want: checks.Fail},
+		{name: "excluding a missing device", spoil: env("NCCL_IB_HCA", "^=mlx5_3"), want: checks.Pass},
+		{name: "NCCL told not to use RDMA", spoil: env("NCCL_IB_HCA", "mlx5_3", "NCCL_IB_DISABLE", "1"), want: checks.Skip},
+		{name: "empty GID", spoil: env("NCCL_IB_GID_INDEX", "5"), want: checks.Fail, says: "set it to 3"},
+		{name: "link-local GID", spoil: env("UCX_IB_GID_INDEX", "1"), want: checks.Fail, says: "link-local"},
+		{name: "GID of an excluded device", spoil: env("NCCL_IB_HCA", "^mlx5_0", "NCCL_IB_GID_INDEX", "5"), want: checks.Pass},
+		{name: "GID index on InfiniBand", spoil: func(r rig) { r.infiniBand(); env("NCCL_IB_GID_INDEX", "3")(r) }, want: checks.Skip},
+	},
+}

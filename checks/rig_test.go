@@ -1,0 +1,245 @@
+package checks_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"rdma-preflight/checks"
+	"rdma-preflight/host"
+	"rdma-preflight/internal/sample"
+)
+
+// A rig is a healthy host and the benchmark profile, for a case to spoil.
+type rig struct {
+	*host.Facts
+	profile *checks.Profile
+}
+
+func newRig(t *testing.T) rig {
+	t.Helper()
+	profile, err := checks.LoadProfile("benchmark", checks.Builtin())
+	if err != nil {
+		t.Fatal(err)
+	}
+	profile.Off = nil
+	return rig{sample.Healthy(), profile}
+}
+
+func (r rig) device() *host.Device { return &r.Devices[0] }
+func (r rig) port() *host.Port     { return &r.Devices[0].Ports[0] }
+
+func (r rig) function(address string, change func(*host.PCIFunction)) {
+	f := r.PCI[address]
+	f.Address = address
+	change(&f)
+	r.PCI[address] = f
+}
+
+func (r rig) card(change func(*host.PCIFunction)) { r.function(sample.Card, change) }
+
+func (r rig) express(address string, change func(*host.Express)) {
+	r.function(address, func(f *host.PCIFunction) {
+		e := f.Express.Or(host.Express{})
+		change(&e)
+		f.Express = host.Known(e)
+	})
+}
+
+func (r rig) iface(name string, change func(*host.Interface)) {
+	i := r.Interfaces[name]
+	i.Name = name
+	change(&i)
+	r.Interfaces[name] = i
+}
+
+func (r rig) wire(change func(*host.Interface)) { r.iface(sample.Interface, change) }
+
+func (r rig) dcb(change func(*host.DCB)) {
+	r.wire(func(i *host.Interface) {
+		d := i.DCB.Or(host.DCB{})
+		change(&d)
+		i.DCB = host.Known(d)
+	})
+}
+
+func link(gen, lanes int) host.Fact[host.Link] { return host.Known(host.Link{Gen: gen, Lanes: lanes}) }
+
+// train sets what a function's link runs at, and could.
+func (r rig) train(address string, now, most host.Fact[host.Link]) {
+	r.function(address, func(f *host.PCIFunction) { f.Link, f.MaxLink = now, most })
+}
+
+func (r rig) infiniBand() {
+	p := r.port()
+	p.LinkLayer, p.Interface, p.LID = host.Known(host.InfiniBand), "", host.Known(7)
+	p.PKeys = host.Known([]host.PKey{{Key: 0xffff}})
+	p.GIDs = host.Known([]host.GID{{Address: netip.MustParseAddr("fe80::1"), Type: host.GIDv1}})
+	r.Interfaces = map[string]host.Interface{}
+}
+
+// unplug takes a port's link and addresses away.
+func (r rig) unplug(p *host.Port) {
+	p.State, p.Physical, p.GIDs = host.Known(host.PortDown), host.Known("Disabled"), host.Known([]host.GID{})
+	r.iface(p.Interface, func(i *host.Interface) { i.Addresses, i.Subnets = nil, nil })
+}
+
+const secondCard, secondSlot = "0000:3b:00.0", "0000:3a:02.0"
+
+// twin adds mlx5_1 with eth1, a copy of the first adapter at this address, in a subnet of its own.
+func (r rig) twin(address, parent string) *host.Device {
+	d := sample.Healthy().Devices[0]
+	d.Name, d.PCI, d.Uverbs, d.Ports[0].Interface = "mlx5_1", address, host.Known("uverbs1"), "eth1"
+	d.Ports[0].GIDs = host.Known([]host.GID{{Index: 3, Address: netip.MustParseAddr("203.0.113.1"), Type: host.GIDv2, Interface: "eth1"}})
+	r.Software.DeviceNodes = host.Known([]string{"uverbs0", "uverbs1"})
+	if _, exists := r.PCI[parent]; !exists {
+		r.function(parent, func(f *host.PCIFunction) { *f = r.PCI[sample.Slot]; f.Address = parent })
+	}
+	r.function(address, func(f *host.PCIFunction) { *f = r.PCI[sample.Card]; f.Address, f.Parent = address, parent })
+	r.iface("eth1", func(i *host.Interface) {
+		*i = r.Interfaces[sample.Interface]
+		i.Name, i.PCI, i.Addresses, i.Subnets = "eth1", address, nil, []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")}
+	})
+	r.Devices = append(r.Devices, d)
+	return &r.Devices[1]
+}
+
+const uplink, nicPort, gpuPort, gpu = "0000:40:00.0", "0000:41:00.0", "0000:41:01.0", "0000:43:00.0"
+
+// behindSwitch puts a PCIe switch between the slot and the card, with a GPU on its other port.
+func (r rig) behindSwitch() {
+	for address, parent := range map[string]string{uplink: sample.Slot, nicPort: uplink, gpuPort: uplink} {
+		r.function(address, func(f *host.PCIFunction) { *f = r.PCI[sample.Slot]; f.Address, f.Parent = address, parent })
+	}
+	r.card(func(f *host.PCIFunction) { f.Parent = nicPort })
+	r.function(gpu, func(f *host.PCIFunction) {
+		f.Parent, f.Vendor, f.Class, f.Node = gpuPort, 0x10de, 0x030200, host.Known(0)
+	})
+}
+
+// above stacks a virtual interface on others, and moves the port's addresses to it.
+func (r rig) above(name string, lowers ...string) {
+	r.iface(name, func(i *host.Interface) { i.Lowers, i.MTU = lowers, host.Known(9000) })
+	gids := r.port().GIDs.Or(nil)
+	for i := 2; i < len(gids); i++ {
+		gids[i].Interface = name
+	}
+}
+
+func (r rig) bond() {
+	r.iface("eth1", func(i *host.Interface) { *i = r.Interfaces[sample.Interface]; i.Name, i.Subnets = "eth1", nil })
+	r.above("bond0", sample.Interface, "eth1")
+	r.iface("bond0", func(i *host.Interface) { i.Bond = true })
+	for _, member := range []string{sample.Interface, "eth1"} {
+		r.iface(member, func(i *host.Interface) { i.Master = "bond0" })
+	}
+	r.port().Interface = "bond0"
+}
+
+func needsRoot[T any]() host.Fact[T] { return host.Unreadable[T](host.NeedsRoot) }
+
+// A scenario spoils the rig, and says what one check should then find.
+type scenario struct {
+	name  string
+	spoil func(r rig)
+	want  checks.Status
+	says  string   // in the worst finding
+	fix   []string // all its changes, as "setting=to", with "held: " in front of one that is
+}
+
+// tables holds the scenarios of each check.
+func tables() map[string][]scenario {
+	all := map[string][]scenario{}
+	for _, table := range []map[string][]scenario{rdmaScenarios, portScenarios, pcieScenarios, hostScenarios, roceScenarios} {
+		maps.Copy(all, table)
+	}
+	return all
+}
+
+func TestScenarios(t *testing.T) {
+	for id, scenarios := range tables() {
+		for _, s := range scenarios {
+			t.Run(id+"/"+s.name, func(t *testing.T) {
+				r := newRig(t)
+				if s.spoil != nil {
+					s.spoil(r)
+				}
+				all := checks.Judge(r.Facts, r.profile, checks.Builtin())
+				s.verify(t, slices.DeleteFunc(slices.Clone(all), func(f checks.Finding) bool { return f.Check != id }))
+				verifyComplete(t, all)
+				if diff := cmp.Diff(all, checks.Judge(roundTrip(t, r.Facts), roundTrip(t, r.profile), checks.Builtin())); diff != "" {
+					t.Errorf("saved facts give other findings:\n%s", diff)
+				}
+			})
+		}
+	}
+}
+
+func (s scenario) verify(t *testing.T, findings []checks.Finding) {
+	t.Helper()
+	slices.SortStableFunc(findings, func(a, b checks.Finding) int { return a.Status.Compare(b.Status) })
+	worst := findings[0]
+	if text := strings.Join([]string{worst.Subject, worst.Summary, worst.Advice}, " | "); worst.Status != s.want || !strings.Contains(text, s.says) {
+		t.Errorf("got %s: %s\nwant %s, saying %q", worst.Status, text, s.want, s.says)
+	}
+	if len(findings) > 1 && findings[1].Status.Compare(checks.Unknown) < 0 {
+		t.Errorf("one cause gave a second finding: %s", findings[1].Summary)
+	}
+	var fix []string
+	for _, c := range worst.Changes {
+		change := c.Setting + "=" + c.To
+		if c.Result != "" {
+			change = fmt.Sprintf("%s: %s", c.Result, change)
+		}
+		fix = append(fix, change)
+	}
+	if diff := cmp.Diff(s.fix, fix); diff != "" {
+		t.Errorf("fix (-want +got):\n%s", diff)
+	}
+}
+
+func verifyComplete(t *testing.T, findings []checks.Finding) {
+	t.Helper()
+	for _, f := range findings {
+		needs := []string{f.Subject, f.Summary}
+		if f.Status.Compare(checks.Pass) < 0 {
+			needs = append(needs, f.Observed, f.Expected, f.Advice)
+		}
+		if slices.Contains(needs, "") || strings.Contains(f.Summary, "crashed") {
+			t.Errorf("incomplete finding: %+v", f)
+		}
+	}
+}
+
+func roundTrip[T any](t *testing.T, v *T) *T {
+	t.Helper()
+	data, err := json.Marshal(v)
+	if err != nil {
+		t.Fatal(err)
+	}
+	again := new(T)
+	if err := json.Unmarshal(data, again); err != nil {
+		t.Fatal(err)
+	}
+	return again
+}
+
+func TestEveryCheckHasItsScenarios(t *testing.T) {
+	for _, c := range checks.Builtin() {
+		if c.ID == "peer.config" || c.ID == "probe.bandwidth" { // they judge probes, and have tests of their own
+			continue
+		}
+		has := func(statuses ...checks.Status) bool {
+			return slices.ContainsFunc(tables()[c.ID], func(s scenario) bool { return slices.Contains(statuses, s.want) })
+		}
+		if !has(checks.Pass) || !has(checks.Warn, checks.Fail) || c.ID != "rdma.device" && !has(checks.Unknown, checks.Skip) {
+			t.Errorf("%s needs scenarios in which it passes, fires, and is unknown or skipped", c.ID)
+		}
+	}
+}

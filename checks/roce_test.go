@@ -1,0 +1,155 @@
+package checks_test
+
+import (
+	"net/netip"
+
+	"rdma-preflight/checks"
+	"rdma-preflight/host"
+	"rdma-preflight/internal/sample"
+	"rdma-preflight/tune"
+)
+
+func onlyGID(address, kind string) func(rig) {
+	return func(r rig) {
+		r.port().GIDs = host.Known([]host.GID{{Index: 9, Address: netip.MustParseAddr(address), Type: kind}})
+	}
+}
+
+func mtu(name string, bytes int) func(rig) {
+	return func(r rig) { r.iface(name, func(i *host.Interface) { i.MTU = host.Known(bytes) }) }
+}
+
+func priorities(list ...int) host.Fact[host.Priorities] {
+	var set host.Priorities
+	for _, priority := range list {
+		set |= 1 << priority
+	}
+	return host.Known(set)
+}
+
+// lossy is a port as it comes from the factory.
+func lossy(then func(rig)) func(rig) {
+	return func(r rig) {
+		r.dcb(func(d *host.DCB) { d.PFC, d.PeerPFC, d.Apps = priorities(), host.Fact[host.Priorities]{}, nil })
+		r.wire(func(i *host.Interface) { i.Pause = host.Known(host.Pause{RX: true, TX: true}) })
+		r.port().DefaultToS = host.Unreadable[int]("configfs")
+		then(r)
+	}
+}
+
+func smbDirect(driver string) func(rig) {
+	return func(r rig) {
+		r.profile.PFC, r.profile.TCPPorts, r.profile.ETSShare = priorities(3), []int{445}, 30
+		r.wire(func(i *host.Interface) { i.Driver = driver })
+	}
+}
+
+var smbETS = host.ETS{Classes: 8, Class: [8]uint8{3: 1}, Algorithm: [8]uint8{2, 2}, Share: [8]uint8{70, 30}}
+
+var setETS = "ens1f0 ETS=" + tune.ETS("", host.ETS{}, smbETS).To
+
+const (
+	setPFC   = "ens1f0 PFC priorities=3"
+	pauseOff = "ens1f0 pause=autoneg off rx off tx off"
+	mapDSCP  = "ens1f0 priority of DSCP 26=3"
+	mapSMB   = "ens1f0 priority of TCP port 445=3"
+	setToS   = "mlx5_0:1 rdma_cm default ToS=106"
+)
+
+var heldGroup = []string{"held: " + setPFC, "held: " + pauseOff, "held: " + mapDSCP, "held: " + setToS}
+
+var roceScenarios = map[string][]scenario{
+	"roce.gid": {
+		{name: "IPv4", want: checks.Pass, says: "GID 3"},
+		{name: "IPv6", spoil: onlyGID("2001:db8::1", host.GIDv2), want: checks.Pass},
+		{name: "link-local", spoil: onlyGID("fe80::1", host.GIDv2), want: checks.Warn},
+		{name: "IPv4 link-local", spoil: onlyGID("169.254.3.4", host.GIDv2), want: checks.Warn},
+		{name: "v1", spoil: onlyGID("198.51.100.1", host.GIDv1), want: checks.Warn, says: "v1"},
+		{name: "type unknown", spoil: onlyGID("198.51.100.1", ""), want: checks.Unknown},
+		{name: "none", spoil: func(r rig) { r.port().GIDs = host.Known([]host.GID{}) }, want: checks.Fail},
+		{name: "iWARP", spoil: func(r rig) { r.device().Transport = host.TransportIWARP }, want: checks.Skip},
+		{name: "EFA", spoil: func(r rig) { r.device().Driver = "efa" }, want: checks.Skip},
+	},
+	"roce.mtu": {
+		{name: "just enough", spoil: mtu(sample.Interface, 4192), want: checks.Pass},
+		{name: "a byte short", spoil: mtu(sample.Interface, 4191), want: checks.Warn, says: "2048", fix: []string{"ens1f0 mtu=9000"}},
+		{name: "Soft-RoCE needs less", spoil: func(r rig) { mtu(sample.Interface, 4176)(r); r.device().Software = true }, want: checks.Pass},
+		{name: "VLAN and parent, lower first", spoil: func(r rig) {
+			r.above("vlan7", sample.Interface)
+			mtu("vlan7", 1500)(r)
+			mtu(sample.Interface, 1500)(r)
+		}, want: checks.Warn, says: "1024", fix: []string{"ens1f0 mtu=9000", "vlan7 mtu=9000"}},
+		{name: "VLAN within its parent", spoil: func(r rig) {
+			r.above("vlan7", sample.Interface)
+			mtu("vlan7", 1500)(r)
+			mtu(sample.Interface, 4200)(r)
+		}, want: checks.Warn, fix: []string{"vlan7 mtu=4200"}},
+		{name: "a bond sets its members", spoil: func(r rig) { mtu(sample.Interface, 1500)(r); r.bond(); mtu("bond0", 1500)(r) }, want: checks.Warn, fix: []string{"bond0 mtu=9000"}},
+		{name: "no interface", spoil: func(r rig) { r.Interfaces = nil }, want: checks.Unknown},
+	},
+	"roce.pfc": {
+		{name: "on 3", want: checks.Pass},
+		{name: "on 5, like the switch", spoil: func(r rig) { r.dcb(func(d *host.DCB) { d.PFC, d.PeerPFC = priorities(5), priorities(5) }) }, want: checks.Pass},
+		{name: "off", spoil: lossy(func(rig) {}), want: checks.Warn, fix: []string{setPFC, pauseOff, mapDSCP, setToS}},
+		{name: "off, and the switch has 4", spoil: lossy(func(r rig) { r.dcb(func(d *host.DCB) { d.PeerPFC = priorities(4) }) }), want: checks.Warn,
+			fix: []string{"ens1f0 PFC priorities=4", pauseOff, "ens1f0 priority of DSCP 26=4", setToS}},
+		{name: "unlike the switch", spoil: func(r rig) { r.dcb(func(d *host.DCB) { d.PeerPFC = priorities(4) }) }, want: checks.Warn, says: "the switch has PFC on priority 4"},
+		{name: "pause beside it", spoil: func(r rig) { r.wire(func(i *host.Interface) { i.Pause = host.Known(host.Pause{RX: true}) }) }, want: checks.Warn, fix: []string{pauseOff}},
+		{name: "more than the profile states", spoil: func(r rig) {
+			r.profile.PFC = priorities(3)
+			r.dcb(func(d *host.DCB) { d.PFC = priorities(3, 4) })
+		}, want: checks.Fail, fix: []string{setPFC}},
+		{name: "a lossy fabric", spoil: lossy(func(r rig) { r.profile.PFC = priorities() }), want: checks.Pass},
+		{name: "SMB Direct in one fix", spoil: lossy(smbDirect("bnxt_en")), want: checks.Fail, fix: []string{setPFC, pauseOff, mapDSCP, setETS, mapSMB, setToS}},
+		{name: "firmware owns DCBX", spoil: lossy(func(r rig) { r.dcb(func(d *host.DCB) { d.Mode = host.Known(host.DCBXIEEE) }) }), want: checks.Warn, says: "firmware", fix: heldGroup},
+		{name: "firmware LLDP", spoil: lossy(func(r rig) { r.wire(func(i *host.Interface) { i.FirmwareLLDP = host.Known(true) }) }), want: checks.Warn, says: "fw-lldp-agent", fix: heldGroup},
+		{name: "one member of a bond", spoil: func(r rig) { r.bond(); r.dcb(func(d *host.DCB) { d.PFC = priorities() }) }, want: checks.Warn, fix: []string{setPFC}},
+		{name: "no DCB", spoil: func(r rig) { r.wire(func(i *host.Interface) { i.DCB = host.Fact[host.DCB]{} }) }, want: checks.Unknown},
+		{name: "InfiniBand", spoil: rig.infiniBand, want: checks.Skip},
+	},
+	"roce.qos": {
+		{name: "whole chain", want: checks.Pass},
+		{name: "PFC off", spoil: lossy(func(rig) {}), want: checks.Skip},
+		{name: "ToS unseen", spoil: func(r rig) { r.port().DefaultToS = host.Unreadable[int]("configfs") }, want: checks.Unknown, says: "mkdir"},
+		{name: "ToS 0", spoil: func(r rig) { r.port().DefaultToS = host.Known(0) }, want: checks.Warn, says: "priority 0", fix: []string{setToS}},
+		{name: "mlx5's own mapping", spoil: func(r rig) { r.port().DefaultToS = host.Known(24 << 2) }, want: checks.Pass},
+		{name: "forced class", spoil: func(r rig) { r.port().ForcedClass = host.Known(0) }, want: checks.Warn, says: "traffic_class"},
+		{name: "trusts tags, has none", spoil: func(r rig) { r.dcb(func(d *host.DCB) { d.Apps = nil }) }, want: checks.Warn, fix: []string{mapDSCP}},
+		{name: "trusts tags on a VLAN", spoil: func(r rig) { r.dcb(func(d *host.DCB) { d.Apps = nil }); r.above("vlan7", sample.Interface) }, want: checks.Unknown},
+		{name: "NCCL in another class", spoil: env("NCCL_IB_TC", "160"), want: checks.Warn, says: "NCCL_IB_TC=106"},
+		{name: "starved class", spoil: func(r rig) {
+			starved := smbETS
+			starved.Share = [8]uint8{100}
+			r.dcb(func(d *host.DCB) { d.ETS = host.Known(starved) })
+		}, want: checks.Warn, says: "no share"},
+		{name: "SMB Direct", spoil: smbDirect("bnxt_en"), want: checks.Warn, fix: []string{setETS, mapSMB}},
+		{name: "SMB Direct without port entries", spoil: func(r rig) {
+			smbDirect("mlx5_core")(r)
+			r.dcb(func(d *host.DCB) { d.ETS = host.Known(smbETS) })
+		}, want: checks.Warn, says: "cannot map TCP port 445"},
+	},
+	"roce.ecn": {
+		{name: "on", want: checks.Pass},
+		{name: "off on 3", spoil: func(r rig) { r.wire(func(i *host.Interface) { i.ECNReceiver = priorities(0, 1) }) }, want: checks.Warn,
+			fix: []string{"/sys/class/net/ens1f0/ecn/roce_np/enable/3=1"}},
+		{name: "not shown", spoil: func(r rig) {
+			r.wire(func(i *host.Interface) {
+				i.ECNSender, i.ECNReceiver = host.Fact[host.Priorities]{}, host.Fact[host.Priorities]{}
+			})
+		}, want: checks.Skip},
+	},
+	"nic.coalescing": {
+		{name: "off", want: checks.Pass},
+		{name: "on", spoil: func(r rig) { r.wire(func(i *host.Interface) { i.AdaptiveRX = host.Known(true) }) }, want: checks.Warn, fix: []string{"ens1f0 adaptive-rx=off"}},
+		{name: "a tree", spoil: func(r rig) {
+			r.wire(func(i *host.Interface) { i.AdaptiveRX = host.Unreadable[bool](host.NeedsLiveHost) })
+		}, want: checks.Unknown},
+		{name: "InfiniBand", spoil: rig.infiniBand, want: checks.Skip},
+	},
+	"nic.bond": {
+		{name: "no bond", want: checks.Skip},
+		{name: "whole", spoil: rig.bond, want: checks.Pass},
+		{name: "member down", spoil: func(r rig) { r.bond(); r.iface("eth1", func(i *host.Interface) { i.Carrier = host.Known(false) }) }, want: checks.Warn, says: "eth1 is down"},
+		{name: "member slower", spoil: func(r rig) { r.bond(); r.iface("eth1", func(i *host.Interface) { i.SpeedMbps = host.Known(25000) }) }, want: checks.Warn, says: "25 Gb/s"},
+	},
+}
