@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"os"
@@ -26,10 +27,16 @@ func TestMain(m *testing.M) {
 //	host KIND DIR          build a tree: bare, infiniband, roce, two-rails or gpu
 //	put FILE VALUE         set a file in it to one line
 //	mkfifo FILE            replace a file by one whose read hangs
-//	status N ARG...        run rdma-preflight, which must exit with N
+//	status N ARG...        run rdma-preflight (or $PROGRAM), which must exit with N
 func TestScripts(t *testing.T) {
-	testscript.Run(t, testscript.Params{
-		Dir: "testdata/script", UpdateScripts: *update, RequireExplicitExec: true,
+	params := scripts(t)
+	params.Dir = "testdata/script"
+	testscript.Run(t, params)
+}
+
+func scripts(t *testing.T) testscript.Params {
+	return testscript.Params{
+		UpdateScripts: *update, RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"host": func(ts *testscript.TestScript, _ bool, args []string) {
 				hosts[args[0]](fakehost.NewIn(t, ts.MkAbs(args[1]), 4))
@@ -43,7 +50,7 @@ func TestScripts(t *testing.T) {
 			},
 			"status": expectStatus,
 		},
-	})
+	}
 }
 
 var hosts = map[string]func(*fakehost.Host){
@@ -67,7 +74,7 @@ func expectStatus(ts *testscript.TestScript, _ bool, args []string) {
 	want, err := strconv.Atoi(args[0])
 	ts.Check(err)
 	got := 0
-	err = ts.Exec("rdma-preflight", args[1:]...)
+	err = ts.Exec(cmp.Or(ts.Getenv("PROGRAM"), "rdma-preflight"), args[1:]...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		got = exit.ExitCode()
 	} else {

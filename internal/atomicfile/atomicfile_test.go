@@ -1,0 +1,58 @@
+package atomicfile
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+)
+
+func must(t *testing.T, err error) {
+	if err != nil {
+		t.Helper()
+		t.Fatal(err)
+	}
+}
+
+func TestReaderOfTheOldFileSeesItWhole(t *testing.T) {
+	folder := t.TempDir()
+	path := filepath.Join(folder, "metrics.prom")
+	must(t, os.WriteFile(path, []byte("old"), 0o600))
+	reader, err := os.Open(path)
+	must(t, err)
+	defer reader.Close()
+
+	must(t, CanWrite(path))
+	must(t, Write(path, []byte("new")))
+
+	old, _ := io.ReadAll(reader)
+	now, _ := os.ReadFile(path)
+	entries, _ := os.ReadDir(folder)
+	info, err := os.Stat(path)
+	must(t, err)
+	if string(old) != "old" || string(now) != "new" || len(entries) != 1 || info.Mode().Perm() != 0o600 {
+		t.Errorf("old %q, new %q, mode %v, folder %v", old, now, info.Mode(), entries)
+	}
+}
+
+func TestPipeIsWrittenToAndNotReplaced(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	must(t, syscall.Mkfifo(path, 0o600))
+	reader, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	must(t, err)
+	defer reader.Close()
+	must(t, Write(path, []byte("report")))
+	if got, _ := io.ReadAll(reader); string(got) != "report" {
+		t.Errorf("the pipe gave %q", got)
+	}
+}
+
+func TestCanWriteRefusesEarly(t *testing.T) {
+	folder := t.TempDir()
+	for _, path := range []string{folder, filepath.Join(folder, "missing", "report")} {
+		if CanWrite(path) == nil {
+			t.Errorf("%s was accepted", path)
+		}
+	}
+}
