@@ -96,7 +96,8 @@ func judgeGIDIndex(setting string, index int, ports []port) Finding {
 		if len(gids) == 0 { // roce.gid reports that
 			continue
 		}
-		at, fault := slices.IndexFunc(gids, func(g host.GID) bool { return g.Index == index }), ""
+		var fault string
+		at := slices.IndexFunc(gids, func(g host.GID) bool { return g.Index == index })
 		switch better := slices.ContainsFunc(gids, routableV2); {
 		case at < 0:
 			fault = "empty"

@@ -14,7 +14,7 @@ var rdmaMemlock = Check{
 		"Slurm jobs inherit the limit of slurmd but not its capabilities, so a running slurmd is judged by its limit alone.",
 	Reads:   "The limits and capabilities of this process, and the limits of a running slurmd.",
 	Expects: "No limit, or CAP_IPC_LOCK. Fails at 8 MiB or less, and warns at any other limit below the host's memory.",
-	Run: func(h *host.Facts, p *Profile) []Finding {
+	Run: func(h *host.Facts, _ *Profile) []Finding {
 		if len(h.Devices) == 0 {
 			return skip(noPorts)
 		}

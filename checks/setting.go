@@ -59,9 +59,9 @@ func (s Setting) judge(h *host.Facts) Finding {
 		f.Advice = "Load the module that provides it, or correct the name in the profile."
 		return f
 	}
-	wanted, comparable := s.wanted(f.Observed)
+	wanted, ok := s.wanted(f.Observed)
 	switch {
-	case !comparable:
+	case !ok:
 		return unknown(f.Subject, "a number", fmt.Sprintf("it holds %.40q", f.Observed), f.Expected)
 	case wanted == f.Observed:
 		return pass(f.Subject, f.Observed, f.Expected)
@@ -89,7 +89,7 @@ func chosen(text string) string {
 
 // wanted returns the value to have in place of the observed one, in the
 // file's own spelling; it is the observed one if that will do.
-func (s Setting) wanted(observed string) (value string, comparable bool) {
+func (s Setting) wanted(observed string) (value string, ok bool) {
 	have, notNumber := strconv.ParseInt(observed, 10, 64)
 	if s.AtLeast != nil {
 		if _, huge := strconv.ParseUint(observed, 10, 64); huge == nil && notNumber != nil || notNumber == nil && have >= *s.AtLeast {

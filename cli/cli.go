@@ -51,7 +51,7 @@ func (a *app) commands() []*cobra.Command {
 }
 
 // exitStatus ends the program with this status and no further words.
-type exitStatus int
+type exitStatus int //nolint:errname // exitStatus(1) reads as what it does
 
 func (e exitStatus) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
@@ -77,7 +77,7 @@ func (a *app) main(ctx context.Context, args []string) int {
 		if err := checks.Validate(a.checks); err != nil {
 			return inputError{err}
 		}
-		return a.options.validate()
+		return a.validate()
 	}
 	err := root.ExecuteContext(ctx)
 	if err == nil {

@@ -50,23 +50,23 @@ func (a *app) explain(args []string) error {
 }
 
 func checkList(list []checks.Check) string {
-	text := ""
+	var text strings.Builder
 	for _, c := range list {
-		text += hang(c.ID, 18, c.Title())
+		text.WriteString(hang(c.ID, 18, c.Title()))
 	}
-	return text + "\nrdma-preflight explain CHECK says more of one check, or of a family.\n"
+	return text.String() + "\nrdma-preflight explain CHECK says more of one check, or of a family.\n"
 }
 
 func checkHelp(c checks.Check) string {
-	text := hang(c.ID+":", len(c.ID)+2, c.Title())
+	var text strings.Builder
+	text.WriteString(hang(c.ID+":", len(c.ID)+2, c.Title()) + "\n")
 	for _, paragraph := range c.Why() {
-		text += "\n" + hang("", 0, paragraph)
+		text.WriteString(hang("", 0, paragraph) + "\n")
 	}
-	text += "\n"
 	for _, part := range helpParts(c) {
-		text += hang(part.label, 10, part.text)
+		text.WriteString(hang(part.label, 10, part.text))
 	}
-	return text
+	return text.String()
 }
 
 type helpPart struct{ label, text string }

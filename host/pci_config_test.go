@@ -15,8 +15,8 @@ import (
 )
 
 // madeUpConfigs returns the configuration spaces of an adapter and a root port.
-func madeUpConfigs(t testing.TB) (adapter, rootPort []byte) {
-	h := fakehost.New(t)
+func madeUpConfigs(tb testing.TB) (adapter, rootPort []byte) {
+	h := fakehost.New(tb)
 	slot := h.RootPort("0000:10:00.0", fakehost.Function{ACS: 0x1d})
 	card := h.Add(fakehost.Adapter{Parent: slot, Function: fakehost.Function{Link: fakehost.Link{Gen: 3, Lanes: 8}, MaxLink: fakehost.Link{Gen: 5, Lanes: 16}, ReadRequest: 512}})
 	adapter, _ = os.ReadFile(h.Path(card.PCI + "/config"))
@@ -50,11 +50,11 @@ func TestDecoderAgreesWithLspci(t *testing.T) {
 }
 
 func dump(address string, config []byte) string {
-	text := address + " made up\n"
+	lines := []string{address + " made up"}
 	for at := 0; at < len(config); at += 16 {
-		text += fmt.Sprintf("%02x: % x\n", at, config[at:at+16])
+		lines = append(lines, fmt.Sprintf("%02x: % x", at, config[at:at+16]))
 	}
-	return text + "\n"
+	return strings.Join(lines, "\n") + "\n\n"
 }
 
 func bytesOf(function string) (config []byte) {

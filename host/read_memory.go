@@ -41,7 +41,7 @@ func (t *tree) procfs(name string) (procfs.FS, bool) {
 	name = "/proc/" + name
 	t.nowReading(name)
 	if !t.live() {
-		if real, _, _ := t.resolve(name); real != name {
+		if resolved, _, _ := t.resolve(name); resolved != name {
 			return procfs.FS{}, false
 		}
 		if _, err := t.read(name); err != nil {

@@ -39,7 +39,7 @@ func (t *tree) live() bool { return t.root == "" }
 func (t *tree) nowReading(what string) { t.busy.Store(&what) }
 
 // resolve follows every link in name, and returns where it ends and its mode.
-func (t *tree) resolve(name string) (real string, mode uint32, err error) {
+func (t *tree) resolve(name string) (resolved string, mode uint32, err error) {
 	links := maxLinks
 	return t.follow(name, &links)
 }
@@ -48,30 +48,30 @@ func (t *tree) follow(name string, links *int) (string, uint32, error) {
 	if name = strings.TrimRight(name, "/"); name == "" {
 		name = "/"
 	}
-	if real, ok := t.folders[name]; ok {
-		return real, unix.S_IFDIR, nil
+	if resolved, ok := t.folders[name]; ok {
+		return resolved, unix.S_IFDIR, nil
 	}
 	folder, last := path.Split(name)
 	parent, _, err := t.follow(folder, links)
 	if err != nil {
 		return "", 0, err
 	}
-	real := path.Join(parent, last) // at the root, ".." stays there
-	t.nowReading(real)
+	resolved := path.Join(parent, last) // at the root, ".." stays there
+	t.nowReading(resolved)
 	var info unix.Stat_t
-	if err := unix.Lstat(t.root+real, &info); err != nil {
+	if err := unix.Lstat(t.root+resolved, &info); err != nil {
 		return "", 0, err
 	}
 	mode := info.Mode
 	if mode&unix.S_IFMT == unix.S_IFLNK {
-		if real, mode, err = t.followLink(real, links); err != nil {
+		if resolved, mode, err = t.followLink(resolved, links); err != nil {
 			return "", 0, err
 		}
 	}
 	if mode&unix.S_IFMT == unix.S_IFDIR {
-		t.folders[name] = real
+		t.folders[name] = resolved
 	}
-	return real, mode, nil
+	return resolved, mode, nil
 }
 
 func (t *tree) followLink(link string, links *int) (string, uint32, error) {
@@ -102,12 +102,12 @@ func (t *tree) locate(name string) (string, error) {
 
 // locateFile refuses devices, since merely opening one can act on the hardware.
 func (t *tree) locateFile(name string) (string, error) {
-	real, mode, err := t.resolve(name)
+	resolved, mode, err := t.resolve(name)
 	if kind := mode & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
 		return "", errDevice
 	}
-	t.nowReading(real)
-	return t.root + real, err
+	t.nowReading(resolved)
+	return t.root + resolved, err
 }
 
 // read returns a whole file.
@@ -186,11 +186,11 @@ func (t *tree) exists(name string) bool {
 
 // realFolder returns where a folder or a link to one ends, or "" if nowhere.
 func (t *tree) realFolder(name string) string {
-	real, mode, err := t.resolve(name)
+	resolved, mode, err := t.resolve(name)
 	if err != nil || mode&unix.S_IFMT != unix.S_IFDIR {
 		return ""
 	}
-	return real
+	return resolved
 }
 
 // linkName returns the last word of a link such as "driver", even if a

@@ -34,13 +34,13 @@ func (s *screen) ports(r *Report) {
 			s.line("  ", s.bar(r.Ports[i], longestBar), "  ", row[ceilingCell])
 			continue
 		}
-		line := pad(s.bold.Render(row[0]), widths[0]+2)
+		line := []string{pad(s.bold.Render(row[0]), widths[0]+2)}
 		for cell := 1; cell < ceilingCell; cell++ {
 			if widths[cell] > 0 {
-				line += pad(row[cell], widths[cell]+2)
+				line = append(line, pad(row[cell], widths[cell]+2))
 			}
 		}
-		s.line(line, s.bar(r.Ports[i], min(room, longestBar)), "  ", row[ceilingCell])
+		s.line(append(line, s.bar(r.Ports[i], min(room, longestBar)), "  ", row[ceilingCell])...)
 	}
 }
 

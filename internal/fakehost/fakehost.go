@@ -25,11 +25,11 @@ type Host struct {
 }
 
 // New returns a host with two NUMA nodes of four CPUs each, and no adapter.
-func New(t testing.TB) *Host { return NewIn(t, t.TempDir(), 4) }
+func New(tb testing.TB) *Host { return NewIn(tb, tb.TempDir(), 4) }
 
 // NewIn is New with a chosen folder and size.
-func NewIn(t testing.TB, root string, cpusPerNode int) *Host {
-	h := &Host{Root: root, t: t, cpusPerNode: cpusPerNode}
+func NewIn(tb testing.TB, root string, cpusPerNode int) *Host {
+	h := &Host{Root: root, t: tb, cpusPerNode: cpusPerNode}
 	h.processors()
 	h.memory()
 	h.Process("4000", "bash", "unlimited", "000001ffffffffff")
