@@ -37,8 +37,12 @@ func unknown(subject, what, why, expected string) Finding {
 	}
 }
 
+const notInReport = "the report does not hold it"
+
 func adviceToRead(why string) string {
 	switch {
+	case why == notInReport:
+		return "Run on the host itself, with this profile."
 	case why == host.NeedsRoot:
 		return "Run as root."
 	case why == host.NeedsLiveHost || strings.HasPrefix(why, "the tree has no"):

@@ -95,6 +95,9 @@ func judgePFC(l lane) (f Finding, fixable bool) {
 	if peerKnown {
 		f.Summary += "; the switch has " + describePFC(peer)
 	}
+	if peerKnown && peer == l.wanted() && peer != l.pfc() {
+		f.Advice = "--fix --allow network sets it here too."
+	}
 	if owner := l.otherOwner(); owner != "" {
 		f.Advice = "Set it on the switch, or hand DCBX to the host: " + owner + "."
 	}

@@ -51,9 +51,9 @@ func (s Setting) judge(h *host.Facts) Finding {
 	f := Finding{Subject: s.name(), Status: s.Severity, Observed: chosen(fact.Or("")), Expected: s.expected()}
 	switch {
 	case !wasRead:
-		return unknown(f.Subject, "it", "it was not read when this report was made", f.Expected)
+		return unknown(f.Subject, "its value", notInReport, f.Expected)
 	case fact.Why() != "":
-		return unknown(f.Subject, "it", fact.Why(), f.Expected)
+		return unknown(f.Subject, "its value", fact.Why(), f.Expected)
 	case fact.IsZero():
 		f.Summary, f.Observed = "does not exist; the profile expects "+f.Expected, "missing"
 		f.Advice = "Load the module that provides it, or correct the name in the profile."
