@@ -96,6 +96,10 @@ func (p *prober) judge(r *report.Report, probes []host.Probe) {
 	if p.minGbps > 0 {
 		r.Profile.MinGbps = p.minGbps
 	}
+	// "--only cpu --probe" must not call a host ready whose data arrived damaged.
+	if only := &r.Profile.Selection.Only; len(*only) > 0 && p.probeRequested() && !slices.Contains(*only, "probe.bandwidth") {
+		*only = append(slices.Clone(*only), "probe.bandwidth")
+	}
 	for _, probe := range probes {
 		if why := whyUnfinished(probe); why != "" && p.probeRequested() && !slices.Contains(r.Unfinished, why) {
 			r.Unfinished = append(r.Unfinished, why)

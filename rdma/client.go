@@ -7,6 +7,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net"
+	"strings"
+	"sync"
 	"time"
 
 	"rdma-preflight/host"
@@ -20,6 +22,7 @@ type call struct {
 	stage string
 	wire  *wire
 	end   *end
+	self  sync.WaitGroup // the other end, in loopback
 }
 
 func (s *Session) measure(ctx context.Context, ports []Port, spec Spec, p *host.Probe) {
@@ -37,6 +40,9 @@ func (s *Session) measure(ctx context.Context, ports []Port, spec Spec, p *host.
 		if c.wire != nil {
 			c.wire.abandon(f)
 		}
+		if s.Peer == "" {
+			f.Cause = strings.TrimPrefix(f.Cause, atThePeer)
+		}
 		p.Failure, p.Verified = f, false
 	}
 	if c.end != nil {
@@ -44,11 +50,9 @@ func (s *Session) measure(ctx context.Context, ports []Port, spec Spec, p *host.
 		c.end.close()
 	}
 	if c.wire != nil {
-		if s.Peer == "" {
-			<-c.wire.alive.Done() // the other end is ours, and hangs up when it has freed everything
-		}
 		c.wire.close()
 	}
+	c.self.Wait()
 }
 
 func (c *call) run(ctx context.Context, ports []Port) error {
@@ -87,7 +91,7 @@ func (c *call) introduce(ctx context.Context, ports []Port) (Port, hello, error)
 	if c.Peer == "" {
 		var far net.Conn
 		conn, far = net.Pipe()
-		go c.answerSelf(context.WithoutCancel(ctx), far, ports[0])
+		c.self.Go(func() { c.answerSelf(context.WithoutCancel(ctx), far, ports[0]) })
 	} else {
 		var err error
 		if conn, err = c.dial(ctx); err != nil {

@@ -37,6 +37,7 @@ type end struct {
 	limits   verbs.Limits
 	gid      [16]byte
 	capacity verbs.Capacity
+	depth    int // of the measured sends
 	mtu      int // of the path, once it is known
 	cpus     []int
 
@@ -116,73 +117,6 @@ func (e *end) unsupported() error {
 		"not supported: %s has no reliably connected (RC) queue pairs", e.port.Device)
 }
 
-func (e *end) checkPort() (err error) {
-	if e.state, err = e.device.Port(e.port.Port); err != nil {
-		return fail(stageOpen, "", "cannot query %s: %w", e.name(), err)
-	}
-	switch {
-	case !e.state.Active:
-		return fail(stageOpen, "Run `rdma-preflight --only port.state`: it says why.", "%s is not active", e.name())
-	case e.spec.MTU > e.state.MTU:
-		return fail(stageOpen, "Ask for less, or raise the interface's MTU.", "the RDMA MTU of %s is %d, less than %d", e.name(), e.state.MTU, e.spec.MTU)
-	case e.state.MaxMessage > 0 && e.spec.Size > e.state.MaxMessage:
-		return fail(stageOpen, "Ask for less.", "%s takes messages of at most %d bytes", e.name(), e.state.MaxMessage)
-	case e.usesCM():
-		return nil
-	case e.port.pkeyIndex >= max(e.state.PKeys, 1) || len(e.port.PKeys) > 0 && e.port.PKey == 0:
-		return fail(stageOpen, "Leave --pkey-index out, and the probe chooses.", "%s has no partition key at index %d", e.name(), e.port.pkeyIndex)
-	}
-	e.gid, err = e.device.GID(e.port.Port, max(e.port.GIDIndex, 0))
-	if (err != nil || e.gid == [16]byte{}) && e.needsGIDs() {
-		return fail(stageOpen, "Leave --gid-index out, and the probe chooses. If the port has no GID at all, give its interface an address.",
-			"%s has no GID at index %d", e.name(), max(e.port.GIDIndex, 0))
-	}
-	return nil
-}
-
-// needsGIDs is false on plain InfiniBand, where LIDs are enough.
-func (e *end) needsGIDs() bool { return e.state.NeedsGRH || e.choices.GIDIndex != nil }
-
-func (e *end) queuesPerLane() int { return (e.spec.QPs + e.spec.Threads - 1) / e.spec.Threads }
-
-// fitDevice sizes the queues. It shrinks a default to what the device can do, but never what was asked for.
-func (e *end) fitDevice() (err error) {
-	if e.limits, err = e.device.Limits(); err != nil {
-		return fail(stageOpen, "", "cannot query %s: %w", e.port.Device, err)
-	}
-	room := e.limits.Completions / e.queuesPerLane()
-	if e.spec.receives(e.side) {
-		room /= 2
-		e.capacity.Receives = min(4*max(e.spec.TxDepth, defaultDepth), e.limits.Depth, room)
-	}
-	deepest := min(e.limits.Depth, room)
-	switch {
-	case e.spec.QPs > e.limits.QPs || deepest < 1:
-		return fail(stageOpen, "Ask for fewer.", "%s cannot drive %d queue pairs", e.port.Device, e.spec.QPs)
-	case e.spec.Op == Read && e.reads() < 1:
-		return fail(stageOpen, "Use --op write or --op send.", "not supported: %s has no RDMA READ", e.port.Device)
-	case !e.spec.posts(e.side):
-		e.capacity.Sends = 1
-	case e.spec.TxDepth > deepest:
-		return fail(stageOpen, "Ask for less.", "%s allows a depth of at most %d here, not %d", e.port.Device, deepest, e.spec.TxDepth)
-	default:
-		e.capacity.Sends = cmp.Or(e.spec.TxDepth, min(defaultDepth, deepest))
-		e.capacity.Inline = valueOr(e.spec.Inline, e.defaultInline())
-	}
-	return nil
-}
-
-// defaultInline follows perftest, which sends inline only to measure latency.
-func (e *end) defaultInline() int {
-	if e.spec.Latency && e.spec.Size <= map[Op]int{Write: 220, Send: 236}[e.spec.Op] {
-		return e.spec.Size
-	}
-	return 0
-}
-
-// reads returns how many RDMA READs a queue pair may have outstanding, either way.
-func (e *end) reads() int { return min(e.limits.ReadsIn, e.limits.ReadsOut, 16) }
-
 func (e *end) openMemory() (err error) {
 	if e.domain, err = e.device.NewDomain(); err != nil {
 		return refused(stageOpen, "allocate a protection domain", err)
@@ -251,7 +185,7 @@ func (e *end) addQP(create func(verbs.CQ, verbs.Capacity) (verbs.QP, error)) err
 
 func (e *end) offer() offer {
 	o := offer{
-		LID: e.state.LID, GID: netip.AddrFrom16(e.gid), Global: e.needsGIDs(), MTU: e.state.MTU, Reads: e.reads(),
+		LID: e.state.LID, GID: netip.AddrFrom16(e.gid), Global: e.needsGIDs(), MTU: e.state.MTU, Reads: e.reads(), Receives: e.capacity.Receives,
 		Key: e.region.RemoteKey(), Doormat: e.region.Address(0), Queues: make([]queueOffer, e.spec.QPs),
 	}
 	for i := range o.Queues {
@@ -279,7 +213,7 @@ func (e *end) spins() bool { return e.spec.posts(e.side) || e.spec.receives(e.si
 // parameters returns the choices that were made.
 func (e *end) parameters() host.Parameters {
 	return host.Parameters{
-		QPs: e.spec.QPs, Threads: e.spec.Threads, TxDepth: e.capacity.Sends, Inline: e.capacity.Inline,
+		QPs: e.spec.QPs, Threads: e.spec.Threads, TxDepth: e.depth, Inline: e.capacity.Inline,
 		Bidirectional: e.spec.Bidirectional, MTU: cmp.Or(e.mtu, e.state.MTU), GIDIndex: max(e.port.GIDIndex, 0),
 		TrafficClass: e.trafficClass(), PKeyIndex: e.port.pkeyIndex, CPUs: host.CPUs(e.cpus...),
 		HugePages: e.memory.huge, RelaxedOrdering: e.region.Relaxed, RDMACM: e.usesCM(),

@@ -21,17 +21,21 @@ import (
 // An outcome is a run of the program, with its JSON report.
 type outcome struct {
 	guest.Result `json:"-"`
+	Unfinished   []string
 	Probes       []host.Probe
 	Connection   host.Connection
-	Findings     []struct{ Check, Status, Observed string }
+	Findings     []finding
 }
+
+type finding struct{ Check, Status, Observed string }
 
 func decode(t *testing.T, r guest.Result, exit int) outcome {
 	t.Helper()
 	o := outcome{Result: r}
 	if err := json.Unmarshal([]byte(r.Stdout), &o); err != nil || r.Exit != exit {
-		r.Stdout, _, _ = strings.Cut(r.Stdout, `"profile"`)
-		t.Fatalf("want a report and exit status %d (%v): %v", exit, err, r)
+		o.Findings = slices.DeleteFunc(o.Findings, func(f finding) bool { return f.Status != "fail" })
+		t.Fatalf("want a report (%v) and exit status %d, not %d\nunfinished: %q\nfailed: %v\nstderr: %s",
+			err, exit, r.Exit, o.Unfinished, o.Findings, r.Stderr)
 	}
 	return o
 }
@@ -151,10 +155,10 @@ func (l lab) keptServer(t *testing.T) {
 	t.Run("operations", l.operations)
 	t.Run("PFC at one end", l.pfcAtOneEnd)
 	t.Run("wrong GID", func(t *testing.T) {
-		// The peer has no route back to this address.
-		index := l.a.Must(t, "ip addr add 198.51.100.1/24 dev eth0\n"+
+		// The peer is not on this VLAN.
+		index := l.a.Must(t, "modprobe 8021q; ip link add link eth0 name vlan7 up type vlan id 7; ip addr add 198.51.100.1/24 dev vlan7\n"+
 			"until grep -l c633:6401 /sys/class/infiniband/rxe0/ports/1/gids/?; do sleep 0.1; done")
-		defer l.a.Must(t, "ip addr del 198.51.100.1/24 dev eth0")
+		defer l.a.Must(t, "ip link del vlan7")
 		mustFail(t, run(t, l.a, 3, "probe 192.0.2.2 -x "+filepath.Base(index)).Probes[0], "connect", "198.51.100.1")
 	})
 	t.Run("interrupt", func(t *testing.T) {
@@ -191,7 +195,8 @@ func (l lab) operations(t *testing.T) {
 	if p := verified(t, l.a, "probe 192.0.2.2 -q 8 --threads 2 -s 16K -D 500ms")[0].Parameters; p.QPs != 8 || p.CPUs.String() != "0-1" {
 		t.Errorf("%+v", p)
 	}
-	p := verified(t, l.a, "probe 192.0.2.2 -b --op send --rdma-cm -q 2 -s 16K -D 300ms")[0]
+	// As on iWARP. Each queue pair sends more than the peer first has receives for, so it needs credit.
+	p := verified(t, l.a, "probe 192.0.2.2 -b --op send --rdma-cm -q 2 -s 64 -n 700")[0]
 	if !p.Parameters.RDMACM || p.Directions.InGbps <= 0 || p.Directions.OutGbps <= 0 {
 		t.Errorf("%+v", p)
 	}

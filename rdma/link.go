@@ -85,8 +85,11 @@ func (e *end) openLanes(remote offer) error {
 		return nil
 	}
 	for thread, cq := range e.cqs {
-		lane := verbs.NewLane(cq, e.traffic(), e.deal(thread, func(i int) verbs.Queue {
-			q := verbs.Queue{Local: e.sourceAt(i), Inbox: e.sinkAt(i), Remote: remote.Queues[i].Address, RemoteKey: remote.Key}
+		lane := verbs.NewLane(cq, e.traffic(remote), e.deal(thread, func(i int) verbs.Queue {
+			q := verbs.Queue{
+				Local: e.sourceAt(i), Inbox: e.sinkAt(i), Remote: remote.Queues[i].Address, RemoteKey: remote.Key,
+				CreditIn: creditInAt(i), CreditOut: creditOutAt(i), CreditRemote: remote.Doormat + uint64(creditInAt(i)),
+			}
 			if e.spec.Op == Read {
 				q.Local = q.Inbox
 			}
@@ -101,16 +104,20 @@ func (e *end) openLanes(remote offer) error {
 	return nil
 }
 
-func (e *end) traffic() verbs.Traffic {
+func (e *end) traffic(remote offer) verbs.Traffic {
 	cpus := host.CPUs(e.cpus...)
 	crowded := cpus.Len() < len(e.cpus) || !cpus.Intersect(e.peerCPUs).IsZero()
-	return verbs.Traffic{
+	t := verbs.Traffic{
 		Opcode: map[Op]verbs.Opcode{Write: verbs.Write, Read: verbs.Read, Send: verbs.Send}[e.spec.Op],
 		Size:   e.spec.Size, Slots: e.slots, Stride: e.stride, Inline: e.spec.Size <= e.capacity.Inline,
-		Depth: e.capacity.Sends, ReceiveDepth: e.capacity.Receives, SignalEvery: e.signalEvery(),
+		Depth: e.depth, ReceiveDepth: e.capacity.Receives, SignalEvery: e.signalEvery(),
 		// A software device works in kernel threads, which need the CPU that we would spin on.
 		Yield: crowded || e.port.Software,
 	}
+	if e.usesCredits() {
+		t.PeerReceives, t.Grants = max(remote.Receives, 0), e.grants() > 0
+	}
+	return t
 }
 
 // signalEvery spares small messages most completions, as perftest does, but
@@ -119,7 +126,7 @@ func (e *end) signalEvery() int {
 	if e.spec.Size > 8192 {
 		return 1
 	}
-	return min(max(e.capacity.Sends/4, 1), 64)
+	return min(max(e.depth/4, 1), 64)
 }
 
 // warmUp returns how many messages go ahead of a counted run.

@@ -28,6 +28,7 @@ const (
 	helloLimit    = 5 * time.Second
 	maxCallers    = 64 // that have not yet been served or sent away
 	shortAbsence  = 3 * time.Second
+	usualAbsence  = 15 * time.Second
 	longAbsence   = 2 * time.Minute
 	queueingLimit = time.Second
 )
@@ -140,19 +141,26 @@ func (s *Server) serveRun(ctx context.Context, c caller, callers <-chan caller) 
 			return err
 		}
 		var more bool
-		if c, more = s.awaitReturn(ctx, c, callers); !more {
+		if c, more = awaitReturn(ctx, c.Session, s.absence(c, err), callers); !more {
 			return err
 		}
 	}
 }
 
-// awaitReturn waits for the same client's next measurement. A server that
-// keeps running need not wait long, for it is there whenever the client is back.
-func (s *Server) awaitReturn(ctx context.Context, last caller, callers <-chan caller) (caller, bool) {
-	absence := shortAbsence
-	if last.Patient && !s.Keep {
-		absence = longAbsence
+// absence returns how long a client may stay away after a measurement. A server
+// that keeps running need not wait long, for it is there whenever the client is back.
+func (s *Server) absence(c caller, outcome error) time.Duration {
+	switch {
+	case c.Patient && !s.Keep:
+		return longAbsence
+	case outcome == nil && !s.Keep:
+		return usualAbsence
 	}
+	return shortAbsence
+}
+
+// awaitReturn waits for a session's next measurement, and sends other clients away.
+func awaitReturn(ctx context.Context, session string, absence time.Duration, callers <-chan caller) (caller, bool) {
 	for gone := time.After(absence); ; {
 		select {
 		case <-ctx.Done():
@@ -161,7 +169,7 @@ func (s *Server) awaitReturn(ctx context.Context, last caller, callers <-chan ca
 			return caller{}, false
 		case c := <-callers:
 			switch {
-			case c.Session != last.Session:
+			case c.Session != session:
 				sendAway(c.wire)
 			case c.Bye:
 				c.close()

@@ -172,7 +172,7 @@ func (s Spec) receives(me side) bool { return s.Op == Send && s.posts(!me) }
 // marked reports whether the last byte of a message announces its arrival.
 func (s Spec) marked() bool { return s.Latency && s.Op == Write }
 
-// A layout divides one side's memory: a page for the peer's greeting, then for
+// A layout divides one side's memory: a page for the peer's greeting and credits, then for
 // each queue pair a source if data leaves, and a sink if data arrives.
 type layout struct {
 	slots, stride   int
@@ -200,5 +200,9 @@ func (s Spec) layout(me side) layout {
 
 func (l layout) sourceAt(queue int) int { return pageSize + queue*l.perQueue }
 func (l layout) sinkAt(queue int) int   { return l.sourceAt(queue) + l.source }
+
+// The places of a queue's credits in the first page, after the greeting.
+func creditInAt(queue int) int  { return cacheLine + queue }
+func creditOutAt(queue int) int { return creditInAt(maxQPs + queue) }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }

@@ -80,9 +80,10 @@ type offer struct {
 	Global   bool           `json:"global"` // this end needs GIDs in every packet
 	CM       netip.AddrPort `json:"rdma_cm,omitzero"`
 	MTU      int            `json:"mtu"`
-	Reads    int            `json:"reads"` // outstanding on a queue pair
+	Reads    int            `json:"reads"`    // outstanding on a queue pair
+	Receives int            `json:"receives"` // posted on each
 	Key      uint32         `json:"rkey"`
-	Doormat  uint64         `json:"doormat"` // where the greeting may be written
+	Doormat  uint64         `json:"doormat"` // the page for the greeting and for credits
 	Queues   []queueOffer   `json:"queues"`
 	BusyCPUs host.CPUSet    `json:"cpus,omitzero"`
 }
@@ -171,12 +172,8 @@ func (w *wire) send(m message) {
 	w.write(line)
 }
 
-// abandon tells the peer why we stop, unless it is the peer that stopped.
-func (w *wire) abandon(f *host.Failure) {
-	if w.alive.Err() == nil {
-		w.send(message{Kind: kindFailure, Failure: *f})
-	}
-}
+// abandon tells the peer why we stop, so that only a death looks like one.
+func (w *wire) abandon(f *host.Failure) { w.send(message{Kind: kindFailure, Failure: *f}) }
 
 func (w *wire) read() error {
 	lines := bufio.NewScanner(w.conn)
@@ -197,6 +194,8 @@ func (w *wire) read() error {
 		}
 	}
 }
+
+const atThePeer = "at the peer: "
 
 const adviceWrongServer = "Run `rdma-preflight serve` on the peer. For a stock ib_write_bw, add --perftest."
 
@@ -229,7 +228,7 @@ func (w *wire) deliver(line []byte) error {
 	m.tame()
 	switch f := m.Failure; m.Kind {
 	case kindFailure:
-		return &failure{stage: f.Stage, advice: f.Advice, corrupt: f.Corrupt, error: errors.New("at the peer: " + f.Cause)}
+		return &failure{stage: f.Stage, advice: f.Advice, corrupt: f.Corrupt, error: errors.New(atThePeer + f.Cause)}
 	case kindBusy:
 		return &failure{advice: "Try again when that run has ended.", error: errBusy}
 	default:

@@ -16,17 +16,23 @@ import (
 // probes gives a table for each port and operation, with the choices that were
 // made and whatever bears on the figures.
 func (s *screen) probes(r *Report) {
-	for _, group := range groupedBy(r.Probes, probeHeading) {
+	groups := groupedBy(r.Probes, probeHeading)
+	for _, group := range groups {
 		s.gap()
 		s.flow(s.bold.Render("PROBE")+" ", findingIndent, s.normal, probeHeading(group[0]))
 		measured := slices.DeleteFunc(slices.Clone(group), func(p host.Probe) bool { return p.Failure != nil || p.Gbps == 0 && p.Latency == nil })
 		if len(measured) > 0 {
 			s.probeTable(measured)
-			s.paragraph(findingIndent, s.dim, probeChoices(measured[len(measured)-1]))
+		}
+		if choices := probeChoices(measured); choices != "" {
+			s.paragraph(findingIndent, s.dim, choices)
 		}
 		s.probeRemarks(r, group)
 	}
 	if caveats := probeCaveats(r); len(caveats) > 0 {
+		if len(groups) > 1 {
+			s.gap()
+		}
 		s.paragraph(findingIndent, s.dim, strings.Join(caveats, " "))
 	}
 }
@@ -58,6 +64,7 @@ func probeColumns(probes []host.Probe) []probeColumn {
 		varying("QPs", func(p host.Parameters) int { return p.QPs }),
 		varying("depth", func(p host.Parameters) int { return p.TxDepth }),
 		varying("MTU", func(p host.Parameters) int { return p.MTU }),
+		varying("class", func(p host.Parameters) int { return p.TrafficClass }),
 	}
 	return slices.Concat(columns, bandwidthColumns(), latencyColumns())
 }
@@ -140,19 +147,23 @@ func (s *screen) probeTable(probes []host.Probe) {
 	}
 }
 
-// probeChoices words the parameters of a probe.
-func probeChoices(probe host.Probe) string {
-	p := probe.Parameters
-	if p.QPs == 0 {
-		return ""
+// probeChoices words the parameters that all the probes share.
+func probeChoices(probes []host.Probe) string {
+	var shared []string
+	for i, probe := range probes {
+		p := probe.Parameters
+		words := []string{
+			plain.Count(p.QPs, "QP"), onlyIf(p.Threads > 1, plain.Count(p.Threads, "thread")), fmt.Sprint("depth ", p.TxDepth),
+			fmt.Sprint("MTU ", p.MTU), fmt.Sprint("GID ", p.GIDIndex), fmt.Sprint("class ", p.TrafficClass), "CPU " + p.CPUs.String(),
+			onlyIf(p.PKeyIndex > 0, fmt.Sprint("pkey index ", p.PKeyIndex)), onlyIf(p.Inline > 0, fmt.Sprint("inline ", p.Inline)),
+			onlyIf(p.HugePages, "huge pages"), onlyIf(p.RelaxedOrdering, "relaxed ordering"), onlyIf(p.RDMACM, "rdma_cm"),
+		}
+		if i == 0 {
+			shared = slices.Clone(words)
+		}
+		shared = slices.DeleteFunc(shared, func(word string) bool { return word == "" || p.QPs == 0 || !slices.Contains(words, word) })
 	}
-	words := []string{
-		plain.Count(p.QPs, "QP"), fmt.Sprint("depth ", p.TxDepth), fmt.Sprint("MTU ", p.MTU), fmt.Sprint("GID ", p.GIDIndex),
-		fmt.Sprint("class ", p.TrafficClass), "CPU " + p.CPUs.String(),
-		onlyIf(p.PKeyIndex > 0, fmt.Sprint("pkey index ", p.PKeyIndex)), onlyIf(p.Inline > 0, fmt.Sprint("inline ", p.Inline)),
-		onlyIf(p.HugePages, "huge pages"), onlyIf(p.RelaxedOrdering, "relaxed ordering"), onlyIf(p.RDMACM, "rdma_cm"),
-	}
-	return strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), ", ")
+	return strings.Join(shared, ", ")
 }
 
 // probeRemarks says which counters grew, and how the probes ended.

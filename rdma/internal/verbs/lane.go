@@ -34,6 +34,10 @@ type Traffic struct {
 	ReceiveDepth  int // receives kept posted
 	SignalEvery   int
 	Yield         bool // give the CPU away when there is nothing to do
+
+	// Credits keep a stream of sends from outrunning the receives, for a transport that does not retry.
+	PeerReceives int  // the peer's ReceiveDepth, if our sends wait for credit
+	Grants       bool // we give credit, which takes one more place in the send queue
 }
 
 // A Queue is a queue pair with its buffers.
@@ -43,6 +47,9 @@ type Queue struct {
 	Local, Inbox int // offsets in Region: what our requests name, and where the peer's messages land
 	Remote       uint64
 	RemoteKey    uint32
+
+	CreditIn, CreditOut int    // offsets of one byte each
+	CreditRemote        uint64 // the peer's CreditIn
 }
 
 // A Lane is the work of one thread: queues that complete on one CQ. It lives
@@ -68,9 +75,13 @@ func NewLane(cq CQ, t Traffic, queues []Queue) Lane {
 		cq: cq.cq, queues: (*C.struct_queue)(allocate(len(queues) * C.sizeof_struct_queue)), count: C.uint32_t(len(queues)),
 		opcode: C.int(t.Opcode), size: C.uint32_t(t.Size), stride: C.uint32_t(t.Stride), span: C.uint32_t(t.Slots * t.Stride),
 		depth: C.uint32_t(t.Depth), receive_depth: C.uint32_t(t.ReceiveDepth), signal_every: C.uint32_t(t.SignalEvery),
+		peer_receives: C.uint32_t(t.PeerReceives),
 	}
 	if t.Inline {
 		l.flags = C.ABI_SEND_INLINE
+	}
+	if t.Grants {
+		l.grants = 1
 	}
 	if t.Yield {
 		l.yield = 1
@@ -79,6 +90,8 @@ func NewLane(cq CQ, t Traffic, queues []Queue) Lane {
 		unsafe.Slice(l.queues, l.count)[i] = C.struct_queue{
 			qp: q.QP.qp, lkey: q.Region.mr.lkey, rkey: C.uint32_t(q.RemoteKey), remote: C.uint64_t(q.Remote),
 			local: C.uint64_t(q.Region.Address(q.Local)), inbox: C.uint64_t(q.Region.Address(q.Inbox)),
+			credit_in: C.uint64_t(q.Region.Address(q.CreditIn)), credit_out: C.uint64_t(q.Region.Address(q.CreditOut)),
+			credit_remote: C.uint64_t(q.CreditRemote),
 		}
 	}
 	return Lane{l}

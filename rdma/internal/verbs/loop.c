@@ -10,7 +10,8 @@
 enum { POLL_BATCH = 128 };
 
 // A work request's id holds its queue's index, and the number of sends that
-// its completion stands for. A receive has none.
+// its completion stands for. A receive has none, and a credit has GRANT.
+#define GRANT UINT32_MAX
 HOT uint64_t request_id(const struct lane *l, const struct queue *q, uint32_t sends)
 {
 	return (uint64_t)(q - l->queues) << 32 | sends;
@@ -37,6 +38,8 @@ HOT void publish(struct lane *l, uint64_t done, uint64_t ns)
 	STORE(l->done_ns, ns);
 	STORE(l->sequence, l->sequence + 1);
 }
+
+HOT uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
 HOT uint32_t next_slot(const struct lane *l, uint32_t offset)
 {
@@ -81,6 +84,33 @@ HOT int post_receives(struct lane *l, struct queue *q)
 	return 0;
 }
 
+HOT uint8_t *byte_at(uint64_t address) { return (uint8_t *)(uintptr_t)address; }
+
+HOT uint32_t batch_of(uint32_t receives) { return (receives + 3) / 4; }
+
+// grant tells the peer how many batches of receives have been replaced.
+static int grant(struct lane *l, struct queue *q)
+{
+	uint64_t batches = (q->receives_posted - l->receive_depth) / batch_of(l->receive_depth);
+	if (batches == q->batches_out || q->granting)
+		return 0;
+	*byte_at(q->credit_out) = q->batches_out = batches;
+	q->granting = 1;
+	struct abi_sge sge = {q->credit_out, 1, q->lkey};
+	struct abi_send_wr *bad, wr = {.wr_id = request_id(l, q, GRANT), .sg_list = &sge, .num_sge = 1,
+				       .opcode = ABI_WR_RDMA_WRITE, .send_flags = ABI_SEND_SIGNALED,
+				       .remote_addr = q->credit_remote, .rkey = q->rkey};
+	int err = q->qp->context->post_send(q->qp, &wr, &bad);
+	return err ? fail(l, FAULT_POST, err) : 0;
+}
+
+// credit returns how many sends in all the peer has receives for.
+HOT uint64_t credit(const struct lane *l, struct queue *q)
+{
+	q->batches_in += (uint8_t)(LOAD(*byte_at(q->credit_in)) - q->batches_in);
+	return l->peer_receives + q->batches_in * batch_of(l->peer_receives);
+}
+
 // reap polls once, and adds the sends that completed to *sends.
 HOT int reap(struct lane *l, uint64_t *sends)
 {
@@ -95,7 +125,9 @@ HOT int reap(struct lane *l, uint64_t *sends)
 		}
 		struct queue *q = &l->queues[wc[i].wr_id >> 32];
 		uint32_t count = (uint32_t)wc[i].wr_id;
-		if (count) {
+		if (count == GRANT) {
+			q->granting = 0;
+		} else if (count) {
 			STORE(q->completed, q->completed + count);
 			*sends += count;
 		} else if (wc[i].byte_len == l->size) {
@@ -109,8 +141,8 @@ HOT int reap(struct lane *l, uint64_t *sends)
 
 int lane_post_receives(struct lane *l)
 {
-	for (uint32_t i = 0; i < l->count; i++)
-		if (post_receives(l, &l->queues[i]))
+	for (struct queue *q = l->queues; q < l->queues + l->count; q++)
+		if (post_receives(l, q) || (l->grants && grant(l, q)))
 			return -1;
 	return 0;
 }
@@ -119,7 +151,9 @@ int lane_step(struct lane *l)
 {
 	uint64_t allowed = LOAD(l->allowed), sends = 0;
 	for (struct queue *q = l->queues; q < l->queues + l->count; q++) {
-		uint64_t room = q->completed + l->depth, upto = room < allowed ? room : allowed;
+		uint64_t upto = least(q->completed + l->depth, allowed);
+		if (l->peer_receives)
+			upto = least(upto, credit(l, q));
 		if (q->posted < upto && post_sends(l, q, upto, allowed))
 			return -1;
 	}
@@ -143,7 +177,7 @@ void lane_stream(struct lane *l)
 // A written message announces itself by its last byte, which is never zero.
 HOT uint8_t marker(uint64_t message) { return message % 255 + 1; }
 
-HOT uint8_t *last_byte(const struct lane *l, uint64_t buffer) { return (uint8_t *)(uintptr_t)buffer + l->size - 1; }
+HOT uint8_t *last_byte(const struct lane *l, uint64_t buffer) { return byte_at(buffer + l->size - 1); }
 
 HOT int has_arrived(const struct lane *l, const struct queue *q, uint64_t message)
 {
@@ -235,8 +269,7 @@ struct sample lane_sample(struct lane *l)
 			break;
 	}
 	for (struct queue *q = l->queues; q < l->queues + l->count; q++) {
-		uint64_t completed = LOAD(q->completed);
-		s.least = completed < s.least ? completed : s.least;
+		s.least = least(s.least, LOAD(q->completed));
 		s.received += LOAD(q->received);
 	}
 	return s;

@@ -17,6 +17,10 @@ struct queue {
 	uint32_t unsignaled;
 	uint64_t posted, completed;
 	uint64_t receives_posted, received;
+
+	uint64_t credit_in, credit_out, credit_remote; // one byte each: a count of batches, modulo 256
+	uint64_t batches_in, batches_out;
+	int granting; // a credit is on its way
 };
 
 enum fault { FAULT_NONE, FAULT_COMPLETION, FAULT_POST, FAULT_POLL, FAULT_LENGTH };
@@ -31,6 +35,10 @@ struct lane {
 	unsigned flags;
 	uint32_t size, stride, span; // messages take turns at span/stride slots
 	uint32_t depth, receive_depth, signal_every;
+	// If set, sends wait for credit: the peer starts with this many receives,
+	// and announces each further batch, a quarter of them, by an RDMA WRITE.
+	uint32_t peer_receives;
+	int grants; // we announce ours
 	int yield; // give the CPU away when there is nothing to do
 
 	uint64_t warm_up; // round trips that stay out of the histogram

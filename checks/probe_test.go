@@ -1,0 +1,83 @@
+package checks
+
+import (
+	"strings"
+	"testing"
+
+	"rdma-preflight/host"
+)
+
+func TestProbeBandwidth(t *testing.T) {
+	type setUp struct {
+		p       *host.Probe
+		remote  *host.End
+		profile *Profile
+	}
+	for name, tc := range map[string]struct {
+		gbps   float64
+		change func(setUp)
+		status Status
+		text   string
+	}{
+		"at 90%":                {90, func(setUp) {}, Pass, "90 Gb/s, and the data arrived intact"},
+		"below 90%":             {89.9, func(setUp) {}, Fail, "expected 90 Gb/s, 90% of the 100 Gb/s"},
+		"a narrower peer":       {52, func(s setUp) { s.remote.CeilingGbps = 57.6 }, Pass, "52 Gb/s"},
+		"below a narrower peer": {51, func(s setUp) { s.remote.CeilingGbps = 57.6 }, Fail, "of the 57.6 Gb/s"},
+		"a software peer":       {1, func(s setUp) { s.remote.Software = true }, Pass, ""},
+		"an unknown ceiling":    {1, func(s setUp) { s.remote.CeilingGbps = 0 }, Pass, ""},
+		"loopback":              {1, func(s setUp) { s.p.Peer = "" }, Pass, ""},
+		"small messages":        {1, func(s setUp) { s.p.Size = 4096 }, Pass, ""},
+		"one in flight":         {1, func(s setUp) { s.p.Parameters.TxDepth = 1 }, Pass, ""},
+		"a handful":             {1, func(s setUp) { s.p.Messages, s.p.Seconds = 5, 1e-4 }, Pass, ""},
+		"a floor":               {94, func(s setUp) { s.profile.MinGbps = 95 }, Fail, "at least 95 Gb/s"},
+		"loss":                  {37, func(s setUp) { s.p.PeerCounterGrowth = map[string]uint64{"out_of_sequence": 9} }, Fail, "out_of_sequence grew"},
+		"perftest":              {92, func(s setUp) { s.p.Verified, s.p.Perftest = false, true }, Pass, "does not verify"},
+		"not verified":          {92, func(s setUp) { s.p.Verified = false }, Fail, "not verified"},
+		"corrupt":               {92, func(s setUp) { s.p.Failure = &host.Failure{Cause: "byte 7", Corrupt: true} }, Fail, "byte 7"},
+		"could not run":         {0, func(s setUp) { s.p.Failure, s.profile.MinGbps = &host.Failure{}, 9 }, Skip, ""},
+		"latency, and a floor":  {0, func(s setUp) { s.p.Latency, s.profile.MinGbps = &host.Latency{P50: 1}, 9 }, Pass, "intact"},
+	} {
+		p := host.Probe{
+			Device: "mlx5_0", Port: 1, Peer: "node18", Size: 64 << 10, Gbps: tc.gbps, Verified: true,
+			Parameters: host.Parameters{QPs: 1, TxDepth: 128},
+		}
+		remote, profile := roceEnd(), &Profile{}
+		tc.change(setUp{&p, &remote, profile})
+		got := probeBandwidth.Run(&host.Facts{Probes: []host.Probe{p}, Peer: pairedWith(remote)}, profile)
+		if len(got) != 1 || got[0].Status != tc.status || !strings.Contains(got[0].Summary+got[0].Advice, tc.text) {
+			t.Errorf("%s: got %+v, want %s with %q", name, got, tc.status, tc.text)
+		}
+	}
+}
+
+func TestProbeBandwidthJudgesEachPortsFastestRun(t *testing.T) {
+	run := func(device string, gbps float64) host.Probe {
+		return host.Probe{Device: device, Gbps: gbps, Verified: true}
+	}
+	h := &host.Facts{Probes: []host.Probe{run("a", 0.1), run("b", 40), run("a", 95), run("b", 0.1)}}
+	got := probeBandwidth.Run(h, &Profile{MinGbps: 90})
+	if len(got) != 2 || got[0].Status != Pass || got[1].Status != Fail || got[1].Observed != "40 Gb/s" {
+		t.Errorf("got %+v", got)
+	}
+	if got := probeBandwidth.Run(&host.Facts{}, &Profile{MinGbps: 90}); got[0].Status != Skip {
+		t.Errorf("without a probe: %+v", got)
+	}
+}
+
+func TestJudgeConnection(t *testing.T) {
+	for _, tc := range []struct {
+		c          host.Connection
+		data, leak Status
+	}{
+		{host.Connection{Messages: 1, Verified: true}, Pass, Skip},
+		{host.Connection{Leaked: host.Known(map[string]int{})}, Pass, Pass},
+		{host.Connection{Leaked: host.Known(map[string]int{"cm_id": 1})}, Pass, Fail},
+		{host.Connection{Leaked: host.Unreadable[map[string]int]("no netlink")}, Pass, Unknown},
+		{host.Connection{Failure: &host.Failure{Corrupt: true}}, Fail, Skip},
+		{host.Connection{Failure: &host.Failure{}}, Skip, Skip},
+	} {
+		if got := JudgeConnection(&tc.c); got[0].Status != tc.data || got[1].Status != tc.leak {
+			t.Errorf("%+v: got %+v", tc.c, got)
+		}
+	}
+}

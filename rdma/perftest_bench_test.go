@@ -1,0 +1,99 @@
+//go:build vm && cgo
+
+package rdma
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"testing"
+
+	"rdma-preflight/host"
+	"rdma-preflight/internal/guest"
+)
+
+// A contest is one piece of work, as perftest and the probe ask for it.
+type contest struct {
+	name, program, theirs, ours string
+	size, column                int // of perftest's row of results
+	figure                      func(host.Probe) float64
+}
+
+// BenchmarkAgainstPerftest alternates the two programs in one guest, in
+// loopback, with the same settings and CPUs. An iteration is one pair of runs,
+// so give -benchtime 30x or more. It reports our figure over perftest's: the
+// geometric mean, with its 95% interval.
+func BenchmarkAgainstPerftest(b *testing.B) {
+	g := guest.Boot(b)
+	rate := func(p host.Probe) float64 { return p.Mpps }
+	for _, c := range []contest{
+		{"rate-64KiB", "ib_write_bw", "-s 65536 -n 500 -N", "-s 65536 -n 500", 65536, 4, rate},
+		{"rate-64B", "ib_write_bw", "-s 64 -n 10000 -N -Q 32", "-s 64 -n 10000", 64, 4, rate},
+		{"latency", "ib_write_lat", "-s 2 -n 1000", "--latency -s 2 -n 1000", 2, 4, func(p host.Probe) float64 { return p.Latency.P50 }},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			var ours, theirs, logRatios []float64
+			for b.Loop() {
+				var us, them float64
+				if len(ours)%2 == 0 {
+					us, them = c.runOurs(b, g), c.runTheirs(b, g)
+				} else {
+					them, us = c.runTheirs(b, g), c.runOurs(b, g)
+				}
+				ours, theirs, logRatios = append(ours, us), append(theirs, them), append(logRatios, math.Log(us/them))
+			}
+			mean, margin := meanAndMargin(logRatios)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(math.Exp(mean), "ratio")
+			b.ReportMetric(math.Exp(mean-margin), "ratio-low")
+			b.ReportMetric(math.Exp(mean+margin), "ratio-high")
+			b.ReportMetric(median(ours), "ours")
+			b.ReportMetric(median(theirs), "perftest")
+		})
+	}
+}
+
+func (c contest) runOurs(b *testing.B, g *guest.Guest) float64 {
+	b.Helper()
+	var report struct{ Probes []host.Probe }
+	if err := json.Unmarshal([]byte(g.Must(b, "rdma-preflight probe --format json "+c.ours)), &report); err != nil {
+		b.Fatal(err)
+	}
+	return c.figure(report.Probes[0])
+}
+
+// runTheirs tries again when perftest cannot calibrate its clock, as happens under emulation.
+func (c contest) runTheirs(b *testing.B, g *guest.Guest) float64 {
+	b.Helper()
+	script := fmt.Sprintf(`taskset -c 0 %[1]s >/dev/null 2>&1 &
+		until grep -q ':4853 .* 0A ' /proc/net/tcp /proc/net/tcp6; do sleep 0.05; done
+		taskset -c 1 %[1]s 127.0.0.1; wait`, c.program+" -d rxe0 -x 1 -F "+c.theirs)
+	var last guest.Result
+	for range 5 {
+		last = g.Run(b, script)
+		for line := range strings.Lines(last.Stdout) {
+			if row := strings.Fields(line); len(row) > c.column && row[0] == strconv.Itoa(c.size) {
+				if figure, _ := strconv.ParseFloat(row[c.column], 64); figure > 0 && !math.IsInf(figure, 0) {
+					return figure
+				}
+			}
+		}
+	}
+	b.Fatalf("%s gives no figure: %v", c.program, last)
+	return 0
+}
+
+// meanAndMargin returns the mean of 30 or more values, and half the width of its 95% interval.
+func meanAndMargin(values []float64) (mean, margin float64) {
+	const t29 = 2.045
+	n, squares := float64(len(values)), 0.0
+	for _, v := range values {
+		mean += v / n
+	}
+	for _, v := range values {
+		squares += (v - mean) * (v - mean)
+	}
+	return mean, t29 * math.Sqrt(squares/max(n-1, 1)/n)
+}
