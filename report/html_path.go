@@ -15,6 +15,7 @@ import (
 type pathDrawing struct {
 	Name, About, Ceiling string
 	Down                 bool
+	Partial              bool // the width of some pipe is not known
 	Stages               []pathStage
 }
 
@@ -62,6 +63,7 @@ func drawPath(p checks.Port) pathDrawing {
 	pipes := d.Stages[:len(d.Stages)-1]
 	for _, s := range pipes {
 		thickest = max(thickest, s.Pipe.Width, s.Pipe.Possible)
+		d.Partial = d.Partial || s.Pipe.Width == 0
 	}
 	scale := linearAxis{thickest}
 	for _, s := range pipes {

@@ -90,7 +90,11 @@ func circumstances(r *Report) []namedValue {
 	if !r.Time.IsZero() {
 		add("Date", r.Time.UTC().Format(stampLayout))
 	}
-	add("Command", r.Command)
+	if r.Command == "plan" {
+		add("Command", "dry run of a fix")
+	} else {
+		add("Command", r.Command)
+	}
 	if r.Profile != nil {
 		add("Profile", r.Profile.Name)
 	}
