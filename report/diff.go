@@ -90,7 +90,7 @@ func (d *Diff) newlyIncomplete() bool {
 }
 
 func originOf(r *Report) Origin {
-	return Origin{reportedHost(r), r.Time, r.Verdict, r.Unfinished}
+	return Origin{reportedHost(r), r.Time, r.Verdict, leftUndone(r)}
 }
 
 // recordedItems is a report's items and notes, as far as they

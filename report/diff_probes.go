@@ -62,7 +62,7 @@ func diffProbes(older, newer []measurement, twins bool, tolerance float64) ([]Me
 	for _, m := range lonely {
 		reason := "only in the new report"
 		if i, differences := rules.nearest(older, m); i >= 0 {
-			reason = strings.Join(differences, ", ")
+			reason = strings.Join(differences, "; ")
 			older = slices.Delete(older, i, i+1)
 		}
 		unmatched = append(unmatched, UnmatchedProbe{probeTitle(m.Probe), reason})
@@ -148,8 +148,12 @@ func (rules matching) mismatches(a, b measurement) []string {
 	if !rules.anyPeer || a.Peer == "" || b.Peer == "" {
 		differ("route", probeRoute(a.Probe), probeRoute(b.Probe))
 	}
+	if (a.Latency == nil) != (b.Latency == nil) && (a.Gbps == 0 || b.Gbps == 0) && a.Failure == nil && b.Failure == nil {
+		return append(found, "one measures latency and the other bandwidth")
+	}
 	differ("operation", a.Op, b.Op)
 	differ("size", fmt.Sprintf("%d B", a.Size), fmt.Sprintf("%d B", b.Size))
+	differ("perftest as the peer", onOrOff(a.Perftest), onOrOff(b.Perftest))
 	differ("both ways", onOrOff(isTwoWay(a.Probe)), onOrOff(isTwoWay(b.Probe)))
 	if a.Parameters.QPs == 0 || b.Parameters.QPs == 0 {
 		return found // one of them did not record its parameters
@@ -181,6 +185,7 @@ func (m measurement) parameters() []probeParameter {
 		{name: "inline", value: plain.Bytes(int64(p.Inline))},
 		{name: "P_Key index", value: strconv.Itoa(p.PKeyIndex)},
 		{name: "relaxed ordering", value: onOrOff(p.RelaxedOrdering)},
+		{name: "rdma_cm", value: onOrOff(p.RDMACM)},
 		{"MTU", strconv.Itoa(p.MTU), p.MTU == m.port.MTU},
 		{"traffic class", strconv.Itoa(p.TrafficClass), p.TrafficClass == m.port.TrafficClass},
 		{"GID index", strconv.Itoa(p.GIDIndex), p.GIDIndex == m.port.GIDIndex},

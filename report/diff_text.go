@@ -43,6 +43,8 @@ func (s *screen) diffHeading(d *Diff) {
 		counts += " changed"
 	}
 	switch {
+	case d.newlyIncomplete():
+		s.flow(s.red.Render("REGRESSED")+"   ", 2, s.normal, strings.TrimSuffix("the new report is incomplete; "+counts, "; "))
 	case d.Regressed:
 		s.flow(s.red.Render("REGRESSED")+"   ", 2, s.normal, counts)
 	case counts != "" || d.Old.Verdict != d.New.Verdict:

@@ -5,6 +5,7 @@ import (
 	"embed"
 	"html/template"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -75,7 +76,7 @@ func writeHTML(w io.Writer, r *Report, _ Options) error {
 	const fewDistributions = 2
 	page := reportPage{
 		Host: reportedHost(r), Verdict: verdictInWords(r), Tally: tallyInWords(r), Tone: checks.Fail,
-		Sample: r.isSample(), Unfinished: r.Unfinished, Circumstances: circumstances(r),
+		Sample: r.isSample(), Unfinished: leftUndone(r), Circumstances: circumstances(r),
 		Effect: drawEffect(r), Bars: bandwidthBars(r), Plots: sweepPlots(r), Caveats: probeCaveats(r),
 		Results: resultTables(r),
 		Changes: changesTable(r), Inventory: inventoryTables(r),
@@ -97,8 +98,29 @@ func writeHTML(w io.Writer, r *Report, _ Options) error {
 			page.Quiet = append(page.Quiet, f)
 		}
 	}
+	page.Quiet = foldedSkips(page.Quiet)
 	distributions := latencyPlots(r)
 	shown := min(len(distributions), fewDistributions)
 	page.Plots, page.MorePlots = append(page.Plots, distributions[:shown]...), distributions[shown:]
 	return writePage(w, "report.html", page)
+}
+
+// foldedSkips gives one line to the checks that were skipped for one reason.
+func foldedSkips(findings []pageFinding) []pageFinding {
+	var folded []pageFinding
+	for _, alike := range groupedBy(findings, func(f pageFinding) [3]string {
+		if f.Status == checks.Skip {
+			return [3]string{"", f.Subjects, f.Summary}
+		}
+		return [3]string{f.Check, f.Subjects, f.Summary}
+	}) {
+		var ids []string
+		for _, f := range alike {
+			ids = append(ids, f.Check)
+		}
+		f := alike[0]
+		f.Check = strings.Join(slices.Compact(ids), ", ")
+		folded = append(folded, f)
+	}
+	return folded
 }

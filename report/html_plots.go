@@ -101,10 +101,12 @@ type ceiling struct {
 }
 
 // ceilingsOver returns the ceilings of one port's probes: with a peer, those of
-// the narrower end. A software device has none.
+// the narrower end. A software device is bound by its CPU, so a ceiling that
+// would flatten its figures is left out.
 func ceilingsOver(r *Report, probes []host.Probe) []ceiling {
 	port := probedPort(r, probes[0])
-	if port.CeilingGbps <= 0 || port.Software || probes[0].Software {
+	inSight := slices.ContainsFunc(probes, func(p host.Probe) bool { return p.Gbps > port.CeilingGbps/5 })
+	if port.CeilingGbps <= 0 || port.Software && !inSight {
 		return nil
 	}
 	if r.Facts != nil && r.Facts.Peer != nil && probes[0].Peer != "" {

@@ -81,9 +81,9 @@ func TestSweepIsDrawnToScaleUnderItsCeiling(t *testing.T) {
 	if got := sweepPlots(r)[0].Ceilings[0].Label; got != "ceiling 57.6 Gb/s" {
 		t.Errorf("with a narrower peer: %s", got)
 	}
-	r.Ports[0].Software = true
+	r.Ports[0].Software, r.Ports[0].CeilingGbps = true, 800
 	if p := sweepPlots(r)[0]; len(p.Ceilings) != 0 {
-		t.Errorf("a software device has the ceilings %+v", p.Ceilings)
+		t.Errorf("a software device far below its wire has the ceilings %+v", p.Ceilings)
 	}
 }
 

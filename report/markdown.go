@@ -16,7 +16,7 @@ func writeMarkdown(w io.Writer, r *Report, _ Options) error {
 	var md markdown
 	md.paragraph("# RDMA report: %s", markdownText(reportedHost(r)))
 	md.paragraph("**%s.** %s", verdictInWords(r), sentences(tallyInWords(r)))
-	for _, what := range r.Unfinished {
+	for _, what := range leftUndone(r) {
 		md.paragraph("**Not done:** %s", markdownText(what))
 	}
 	record := table{Title: "Record", Head: []string{"Name", "Value"}}

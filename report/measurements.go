@@ -27,6 +27,8 @@ const (
 	// tailNoise is the share by which p99 may move unremarked. A report does
 	// not say how steady its tail is, and a few interrupts move it.
 	tailNoise = 0.5
+	// tailSamples is how many samples p99 needs to be more than a few accidents.
+	tailSamples = 1000
 	// mostPercent keeps a change from next to nothing finite.
 	mostPercent = 1e6
 )
@@ -115,22 +117,22 @@ func pooledFigures(runs []host.Probe) map[Metric]figure {
 	return pooled
 }
 
-// probeFigures returns what one run measured. The rate of a latency probe is
-// only its latency again, and is left out.
+// probeFigures returns what one run measured.
 func probeFigures(p host.Probe) map[Metric]figure {
 	figures := map[Metric]figure{}
 	if p.Failure != nil {
 		return figures
 	}
 	l := p.Latency
-	if p.Gbps > 0 && (l == nil || l.Samples == 0) || p.Gbps == 0 && l == nil && !p.Interrupted {
+	if p.Gbps > 0 || p.Gbps == 0 && l == nil && !p.Interrupted {
 		figures[Bandwidth] = figure{p.Gbps, quartileSpread(p.WindowsGbps)}
 	}
 	if l != nil && l.P50 > 0 {
 		figures[LatencyP50] = figure{l.P50, histogramSpread(l.Histogram)}
 	}
-	if l != nil && l.P99 > 0 {
-		figures[LatencyP99] = figure{l.P99, tailNoise / 2} // each of two reports brings half
+	if l != nil && l.P99 > 0 && (l.Samples == 0 || l.Samples >= tailSamples) {
+		// Each of two reports brings half of the tail's noise.
+		figures[LatencyP99] = figure{l.P99, tailNoise/2 + histogramSpread(l.Histogram)}
 	}
 	return figures
 }

@@ -34,6 +34,20 @@ func changesTable(r *Report) table {
 	return t.trimmed()
 }
 
+// leftUndone says why a report is incomplete.
+func leftUndone(r *Report) []string {
+	var failed []string
+	for _, c := range r.Changes {
+		if c.Result == tune.Failed {
+			failed = append(failed, c.Setting)
+		}
+	}
+	if failed == nil {
+		return r.Unfinished
+	}
+	return append(slices.Clip(r.Unfinished), "could not change "+plain.List(failed, 4))
+}
+
 func foldedChange(alike []tune.Change) tune.Change {
 	values := func(of func(tune.Change) string) string {
 		var distinct []string

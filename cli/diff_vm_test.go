@@ -1,0 +1,68 @@
+//go:build vm
+
+package cli
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"rdma-preflight/internal/guest"
+)
+
+func TestGuestDiff(t *testing.T) {
+	g := guest.Boot(t)
+	g.Must(t, "rdma-preflight -o /tmp/first.json")
+
+	t.Run("an untouched host shows no difference, whatever ran on it", func(t *testing.T) {
+		out := g.Must(t, `
+			rdma-preflight probe -D 300ms >/dev/null
+			rdma-preflight -o /tmp/second.json >/dev/null
+			rdma-preflight diff /tmp/first.json /tmp/second.json`)
+		if out != "NO DIFFERENCE" {
+			t.Errorf("got:\n%s", out)
+		}
+	})
+
+	t.Run("what standard tools change is shown", func(t *testing.T) {
+		out := g.Must(t, `
+			dcb pfc set dev eth0 prio-pfc 3:on
+			sysctl -q net.core.rmem_max=1048576
+			rdma-preflight -o /tmp/third.json >/dev/null
+			rdma-preflight diff /tmp/first.json /tmp/third.json`)
+		for _, want := range []string{`PFC priorities of eth0 +none -> 3`, `net.core.rmem_max +\d+ -> 1048576`} {
+			if !regexp.MustCompile(want).MatchString(out) {
+				t.Errorf("%q is missing from:\n%s", want, out)
+			}
+		}
+	})
+}
+
+// BenchmarkGuestDiff counts how often diff exits 1 on two probes of one host:
+// with nothing changed, and after the MTU fell from 9000 to 1500.
+func BenchmarkGuestDiff(b *testing.B) {
+	const runs = 12
+	g := guest.Boot(b)
+	probes := func(name string) string {
+		return fmt.Sprintf("for i in $(seq %d); do rdma-preflight probe -o /out/%s$i.json >/dev/null; done", runs, name)
+	}
+	g.Must(b, probes("small"))
+	g.Must(b, "ip link set eth0 mtu 9000; sleep 8; "+probes("large"))
+	file := func(name string, i int) string { return filepath.Join(g.Out, fmt.Sprintf("%s%d.json", name, i+1)) }
+	alarms := func(older, newer string) float64 {
+		n := 0
+		for i := range runs {
+			for j := range runs {
+				if i != j && strings.HasPrefix(outputOf(b, "diff", file(older, i), file(newer, j)), "REGRESSED") {
+					n++
+				}
+			}
+		}
+		return 100 * float64(n) / (runs * (runs - 1))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(alarms("small", "small"), "%unchanged")
+	b.ReportMetric(alarms("large", "small"), "%mtu-fell")
+}
