@@ -28,7 +28,7 @@ func judgeLocality(p port, stranded bool) Finding {
 	const expected = "a known node, and CPUs on it"
 	node, near, reported := p.node(), p.nearCPUs(), p.function().Node
 	switch nodes := len(cpuNodes(p.h)); {
-	case nodes == 1 || nodes == 0 && p.h.Source == host.Live:
+	case nodes == 1 || nodes == 0 && node <= 0 && !p.h.CPU.Online.IsZero(): // the latter is a kernel without NUMA
 		return pass(p.subject, "the host has one NUMA node", expected)
 	case p.device.PCI == "":
 		return p.noFunction(expected)

@@ -53,7 +53,7 @@ func (p port) path() []Hop {
 		if !hasLink(lower) {
 			continue
 		}
-		hop := Hop{Address: lower.Address, Upper: upper.Address, Link: lower.Link.Or(upper.Link.Or(host.Link{}))}
+		hop := Hop{Address: lower.Address, Upper: upper.Address, Link: lower.Link.Or(host.Link{})}
 		below, above := lower.MaxLink.Or(host.Link{}), upper.MaxLink.Or(host.Link{})
 		if below.Gen > 0 && above.Gen > 0 {
 			hop.Possible = host.Link{Gen: min(below.Gen, above.Gen), Lanes: min(below.Lanes, above.Lanes)}

@@ -69,10 +69,7 @@ var pcieScenarios = map[string][]scenario{
 			r.train(sample.Card, link(1, 1), link(1, 1))
 			r.card(func(f *host.PCIFunction) { f.Vendor, f.Device = 0x8086, 0x37d0 })
 		}, want: checks.Skip},
-		{name: "unreadable", spoil: func(r rig) {
-			r.train(sample.Card, needsRoot[host.Link](), link(3, 16))
-			r.train(sample.Slot, needsRoot[host.Link](), link(3, 16))
-		}, want: checks.Unknown, says: "root"},
+		{name: "unreadable", spoil: func(r rig) { r.train(sample.Card, needsRoot[host.Link](), link(3, 16)) }, want: checks.Unknown, says: "root"},
 		{name: "a loop of parents", spoil: func(r rig) { r.function(sample.Slot, func(f *host.PCIFunction) { f.Parent = sample.Card }) }, want: checks.Pass},
 	},
 	"pcie.shared": {

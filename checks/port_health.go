@@ -120,7 +120,7 @@ var portPKey = Check{
 }
 
 func judgePKey(p port) Finding {
-	const expected = "a full member's key at index 0"
+	const expected = "the port's best membership at index 0"
 	keys := p.PKeys.Or(nil)
 	if len(keys) == 0 {
 		return unknown(p.subject, "the partition table", p.PKeys.Why(), expected)
@@ -131,7 +131,7 @@ func judgePKey(p port) Finding {
 	case full == 0:
 		return pass(p.subject, observed, expected)
 	case full < 0:
-		return skipped(p.subject, "a limited member of every partition, so no other index would do better")
+		return pass(p.subject, observed+", and no other index is a full member", expected)
 	}
 	key := keys[full]
 	return Finding{

@@ -76,7 +76,7 @@ var portScenarios = map[string][]scenario{
 		{name: "RoCE", want: checks.Skip},
 		{name: "full", spoil: rig.infiniBand, want: checks.Pass},
 		{name: "limited beside a full one", spoil: pkeys(host.PKey{Key: 0x7fff}, host.PKey{Index: 1, Key: 0x8012}), want: checks.Warn, says: "--pkey-index 1"},
-		{name: "limited only", spoil: pkeys(host.PKey{Key: 0x7fff}), want: checks.Skip},
+		{name: "limited only", spoil: pkeys(host.PKey{Key: 0x7fff}), want: checks.Pass},
 		{name: "unreadable", spoil: pkeys(), want: checks.Unknown},
 	},
 }

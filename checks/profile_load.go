@@ -95,11 +95,7 @@ func parseYAML(file string, text []byte) (*yaml.Node, error) {
 			break
 		}
 		if err != nil {
-			message := strings.TrimPrefix(err.Error(), "yaml: ")
-			if rest, ok := strings.CutPrefix(message, "line "); ok {
-				return nil, fmt.Errorf("%s:%s", file, rest)
-			}
-			return nil, fmt.Errorf("%s: %s", file, message)
+			return nil, syntaxError(file, text, err)
 		}
 		if len(document.Content) > 0 && !isEmpty(document.Content[0]) {
 			documents = append(documents, document.Content[0])
@@ -112,6 +108,23 @@ func parseYAML(file string, text []byte) (*yaml.Node, error) {
 		return documents[0], nil
 	}
 	return nil, fmt.Errorf("%s:%d: a second YAML document; a file holds one profile", file, documents[1].Line)
+}
+
+// syntaxError also names the causes that cannot be seen in an editor.
+func syntaxError(file string, text []byte, err error) error {
+	for i, line := range strings.Split(string(text), "\n") {
+		switch bare, _, _ := strings.Cut(line, "#"); {
+		case strings.HasPrefix(strings.TrimLeft(bare, " "), "\t") && strings.TrimSpace(bare) != "":
+			return &lineError{file, i + 1, errors.New("this line is indented with a tab; YAML takes only spaces")}
+		case strings.Contains(bare, ":\u00a0") || strings.HasPrefix(strings.TrimLeft(bare, " "), "\u00a0"):
+			return &lineError{file, i + 1, errors.New("this line has a no-break space, as from a web page, where YAML takes only a plain one")}
+		}
+	}
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if rest, ok := strings.CutPrefix(message, "line "); ok {
+		return fmt.Errorf("%s:%s", file, rest)
+	}
+	return fmt.Errorf("%s: not YAML: %s", file, message)
 }
 
 // checkFormat overrides any other error, since a newer format may have keys that this one lacks.

@@ -36,9 +36,9 @@ func load(t *testing.T, text string) *checks.Profile {
 var sameFacts = cmpopts.EquateComparable(host.Fact[host.Priorities]{})
 
 func TestBuiltinProfiles(t *testing.T) {
-	health := "rdma.device rdma.access rdma.memlock rdma.env port.state port.rate port.errors port.pkey pcie.link pcie.aspm pcie.errors " +
+	health := "rdma.device rdma.access rdma.memlock rdma.env port.state port.rate port.errors port.pkey pcie.link pcie.errors " +
 		"firmware.version driver.version sysctl.arp roce.gid nic.bond peer.config probe.bandwidth"
-	gpu := health + " pcie.shared pcie.payload pcie.iommu roce.mtu sysctl.numa"
+	gpu := health + " pcie.shared pcie.payload pcie.aspm pcie.iommu roce.mtu sysctl.numa"
 	for name, want := range map[string]string{
 		"health":     health,
 		"gpu":        gpu + " gpu.acs gpu.peermem gpu.locality",
@@ -135,7 +135,8 @@ func TestExtendsAFileBesideIt(t *testing.T) {
 func TestBadProfiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                     "p.yaml: the profile is empty",
-		"name: a\n\textends: health":           "p.yaml:2:",
+		"name: a\n\textends: health":           "p.yaml:2: this line is indented with a tab",
+		"format: 1\nname:\u00a0a\nskip: cpu":   "p.yaml:2: this line has a no-break space",
 		"name: a\n---\nname: b":                "p.yaml:3: a second YAML document",
 		"- health":                             `p.yaml:1: expected lines of "key: value"`,
 		"name: a\nname: b":                     `p.yaml:2: "name" was already set on line 1`,
@@ -158,7 +159,7 @@ func TestBadProfiles(t *testing.T) {
 		"expect: {huge_pages: 2147483648}":     "a size needs its unit",
 		"expect: {kernel: latest}":             "not a least version",
 		"expect: {pfc: [8]}":                   "8 is not from 0 to 7",
-		"expect: {governor: performanse}":       `did you mean "performance"?`,
+		"expect: {governor: performanse}":      `did you mean "performance"?`,
 		"waivers: [{check: cpu, reason: x}]":   `lacks "until"`,
 		"checks: [{id: a.b, file: /sys/x}]":    `either "equals" or "at_least"`,
 		"checks: [{id: a.b, equals: 1}]":       `either "file" or "sysctl"`,

@@ -87,7 +87,7 @@ var sysctlNUMA = Check{
 	Changes: "Turns it off, and leaves memory tiering as it is.",
 	Run: func(h *host.Facts, _ *Profile) []Finding {
 		const name, balancing = "kernel.numa_balancing", 1
-		if len(h.Memory.Nodes) == 1 || h.Sysctls[name].IsZero() && h.Source == host.Live {
+		if len(h.Memory.Nodes) == 1 || h.Sysctls[name].IsZero() && (h.Source == host.Live || len(h.Memory.Nodes) == 0) {
 			return skip("the host has one NUMA node, or no balancing")
 		}
 		mode, why := sysctlNumbers(h, name, 1)

@@ -6,7 +6,6 @@ only:
   - rdma
   - port
   - pcie.link
-  - pcie.aspm
   - pcie.errors
   - firmware
   - driver
