@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"rdma-preflight/host"
+	"rdma-preflight/internal/sysfs"
 	"rdma-preflight/tune"
 )
 
@@ -48,7 +49,7 @@ func (s Setting) judge(h *host.Facts) Finding {
 	if s.Sysctl != "" {
 		fact, wasRead = h.Sysctls[s.Sysctl]
 	}
-	f := Finding{Subject: s.name(), Status: s.Severity, Observed: chosen(fact.Or("")), Expected: s.expected()}
+	f := Finding{Subject: s.name(), Status: s.Severity, Observed: sysfs.Chosen(fact.Or("")), Expected: s.expected()}
 	switch {
 	case !wasRead:
 		return unknown(f.Subject, "its value", notInReport, f.Expected)
@@ -75,16 +76,6 @@ func (s Setting) judge(h *host.Facts) Finding {
 		f.Advice, f.Changes = "--fix sets it.", []tune.Change{change}
 	}
 	return f
-}
-
-// chosen returns "madvise" for the kernel's "always [madvise] never".
-func chosen(text string) string {
-	for word := range strings.FieldsSeq(text) {
-		if len(word) > 2 && word[0] == '[' && word[len(word)-1] == ']' {
-			return word[1 : len(word)-1]
-		}
-	}
-	return text
 }
 
 // wanted returns the value to have in place of the observed one, in the

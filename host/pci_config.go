@@ -1,14 +1,9 @@
 package host
 
-import "encoding/binary"
+import (
+	"encoding/binary"
 
-const (
-	configSize       = 4096
-	unprivilegedSize = 64 // all that the kernel shows without CAP_SYS_ADMIN
-	extendedStart    = 0x100
-
-	capabilityExpress = 0x10
-	capabilityACS     = 0x0D
+	"rdma-preflight/internal/sysfs"
 )
 
 // configSpace is what the checks need from a function's configuration space.
@@ -20,9 +15,9 @@ type configSpace struct {
 // decodeConfig gives an absent fact for a function that is not PCI Express.
 func decodeConfig(config []byte) Fact[configSpace] {
 	switch {
-	case len(config) == unprivilegedSize:
+	case len(config) == sysfs.HeaderSize:
 		return Unreadable[configSpace](NeedsRoot)
-	case len(config) < extendedStart:
+	case len(config) < sysfs.StandardSize:
 		return Unreadable[configSpace]("its configuration space is cut short")
 	}
 	word := func(at int) int { return int(binary.LittleEndian.Uint16(config[at:])) }
@@ -30,8 +25,8 @@ func decodeConfig(config []byte) Fact[configSpace] {
 	if word(status) == 0xFFFF {
 		return Unreadable[configSpace]("the device does not answer")
 	}
-	at := findCapability(config, capabilityExpress)
-	if word(status)&hasCapabilities == 0 || at == 0 || at+0x14 > extendedStart {
+	at := sysfs.FindExpress(config)
+	if word(status)&hasCapabilities == 0 || at == 0 || at+0x14 > sysfs.StandardSize {
 		return Fact[configSpace]{}
 	}
 	flags, ability, control := word(at+0x02), word(at+0x04), word(at+0x08)
@@ -51,36 +46,12 @@ func decodeConfig(config []byte) Fact[configSpace] {
 	})
 }
 
-// findCapability returns a capability's offset, or 0. The list may loop, so
-// the walk is no longer than the space has room for.
-func findCapability(config []byte, id byte) int {
-	at := int(config[0x34]) &^ 3
-	for range extendedStart / 4 {
-		if at < unprivilegedSize {
-			break
-		}
-		if config[at] == id {
-			return at
-		}
-		at = int(config[at+1]) &^ 3
-	}
-	return 0
-}
-
 func acsControl(config []byte) Fact[uint16] {
-	if len(config) < configSize {
+	if len(config) < sysfs.ConfigSize {
 		return Unreadable[uint16]("its extended configuration space is not shown")
 	}
-	at := extendedStart
-	for range configSize / 4 {
-		if at < extendedStart || at+8 > len(config) {
-			break
-		}
-		header := binary.LittleEndian.Uint32(config[at:])
-		if header&0xFFFF == capabilityACS {
-			return Known(binary.LittleEndian.Uint16(config[at+6:]))
-		}
-		at = int(header>>20) &^ 3
+	if at := sysfs.FindACS(config); at != 0 {
+		return Known(binary.LittleEndian.Uint16(config[at+6:]))
 	}
 	return Fact[uint16]{}
 }

@@ -105,7 +105,7 @@ func TestDecoderKnowsWhatItCannotSee(t *testing.T) {
 	if got, ok := decodeConfig(adapter[:256]).Get(); !ok || got.MaxReadRequest != 512 || got.ACS.Why() == "" {
 		t.Errorf("256 bytes: %+v", got)
 	}
-	if got := decodeConfig([]byte(strings.Repeat("\xff", configSize))); got.Why() != "the device does not answer" {
+	if got := decodeConfig([]byte(strings.Repeat("\xff", 4096))); got.Why() != "the device does not answer" {
 		t.Errorf("all ones: %+v", got)
 	}
 }
@@ -119,7 +119,7 @@ func FuzzDecodeConfig(f *testing.F) {
 	loop[0x60], loop[0x61] = 0x05, 0x60
 	f.Add(loop)
 	f.Fuzz(func(t *testing.T, config []byte) {
-		if c, ok := decodeConfig(config).Get(); ok && (c.MaxPayload < 128 || c.MaxReadRequest > 16384 || len(config) < extendedStart) {
+		if c, ok := decodeConfig(config).Get(); ok && (c.MaxPayload < 128 || c.MaxReadRequest > 16384 || len(config) < 256) {
 			t.Errorf("decoded %+v from %d bytes", c, len(config))
 		}
 	})

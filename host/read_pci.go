@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"rdma-preflight/internal/sysfs"
 )
 
 const pciFolder = "/sys/bus/pci/devices"
@@ -203,7 +205,7 @@ func parseLinkSpeed(text string) (int, error) {
 }
 
 func (s *pciScan) config(folder string) Fact[configSpace] {
-	data, err := s.head(folder+"/config", configSize)
+	data, err := s.head(folder+"/config", sysfs.ConfigSize)
 	if err != nil {
 		return failed[configSpace](s.tree, folder+"/config", err)
 	}

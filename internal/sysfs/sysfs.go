@@ -1,0 +1,64 @@
+// Package sysfs knows the formats of kernel files that are both read and written.
+package sysfs
+
+import (
+	"encoding/binary"
+	"strings"
+)
+
+// Chosen returns the word in brackets of a menu such as "always [madvise] never",
+// and any other text with single spaces.
+func Chosen(text string) string {
+	words := strings.Fields(text)
+	for _, word := range words {
+		if len(word) > 2 && word[0] == '[' && word[len(word)-1] == ']' {
+			return word[1 : len(word)-1]
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// The parts of PCI configuration space.
+const (
+	HeaderSize   = 0x40 // all that the kernel shows without CAP_SYS_ADMIN
+	StandardSize = 0x100
+	ConfigSize   = 0x1000
+)
+
+// FindExpress returns the offset of the PCI Express capability, or 0. A list
+// may loop, so no walk is longer than the space has room for.
+func FindExpress(config []byte) int {
+	const first, express = 0x34, 0x10
+	pointer := first
+	for range StandardSize / 4 {
+		if pointer >= len(config) {
+			break
+		}
+		at := int(config[pointer] &^ 3)
+		if at < HeaderSize || at >= len(config) {
+			break
+		}
+		if config[at] == express {
+			return at
+		}
+		pointer = at + 1
+	}
+	return 0
+}
+
+// FindACS returns the offset of the access control capability, or 0.
+func FindACS(config []byte) int {
+	const acs, length = 0x0D, 8
+	at := StandardSize
+	for range ConfigSize / 4 {
+		if at < StandardSize || at+length > len(config) {
+			break
+		}
+		header := binary.LittleEndian.Uint32(config[at:])
+		if header&0xFFFF == acs {
+			return at
+		}
+		at = int(header>>20) &^ 3
+	}
+	return 0
+}
