@@ -25,7 +25,7 @@ func BenchmarkFleet(b *testing.B) {
 			for b.Loop() {
 				text = outputOf(b, "fleet", folder)
 			}
-			if lines := strings.Count(text, "\n"); !strings.Contains(text, "16.99.1 on host417\n") || lines >= 60 {
+			if lines := strings.Count(text, "\n"); !strings.Contains(text, "16.99.1: host417\n") || lines >= 60 {
 				b.Fatalf("the odd host is not named in under 60 lines:\n%s", text)
 			}
 			var usage syscall.Rusage

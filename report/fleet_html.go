@@ -15,6 +15,7 @@ type fleetPage struct {
 	Tiles          []hostTile
 	NotReady       nameList
 	Incomplete     nameList
+	Unfinished     string
 	Unreadable     []UnreadableReport
 	Findings       []findingRow
 	Groups         []groupSection
@@ -71,7 +72,7 @@ const namesShown = 12
 func writeFleetHTML(w io.Writer, f *Fleet) error {
 	page := fleetPage{
 		Verdict: "Not ready", Tally: f.tally(), Tone: checks.Fail,
-		Tiles: hostTiles(f), Unreadable: f.Unreadable,
+		Tiles: hostTiles(f), Unreadable: f.Unreadable, Unfinished: f.commonestUnfinished(),
 		NotReady:   newNameList(f.hostsThatAre(NotReady), 2*namesShown),
 		Incomplete: newNameList(f.hostsThatAre(Incomplete), 2*namesShown),
 	}

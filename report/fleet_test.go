@@ -54,7 +54,7 @@ func TestFleetNamesOneHostInAThousand(t *testing.T) {
 		t.Errorf("got %q and ready %t, want %q and true", got, f.Ready, want)
 	}
 	text := rendered(t, f, "text")
-	mustContain(t, text, "16.32.1010 on 999 hosts\n", "16.27.1000 on node417\n", "WARN  port.errors  900 hosts  e.g. 0 symbol errors\n\n")
+	mustContain(t, text, "16.32.1010: 999 hosts\n", "16.27.1000: node417\n", "WARN  port.errors  900 hosts  e.g. 0 symbol errors\n\n")
 	if lines, names := strings.Count(text, "\n"), strings.Count(text, "node"); lines >= 60 || names != 1 {
 		t.Errorf("%d lines name %d hosts:\n%s", lines, names, text)
 	}
@@ -151,7 +151,7 @@ func TestFleetOfBareReportsWithoutNames(t *testing.T) {
 	bare := func(gbps int) *Report {
 		return sampleBare(t, fmt.Sprintf(`{"phase": "single", "device": "mlx5_0", "op": "write", "size": 65536, "gbps": %d}`, gbps))
 	}
-	mustContain(t, rendered(t, sampleFleet(bare(55), bare(30), bare(56)), "text"), "3 hosts: 1 × port", "30 Gb/s on 1.json mlx5_0 (-45%)")
+	mustContain(t, rendered(t, sampleFleet(bare(55), bare(30), bare(56)), "text"), "3 hosts: 1 × port", "30 Gb/s (-45%): 1.json mlx5_0")
 }
 
 func TestFleetTellsNamesakesApart(t *testing.T) {
@@ -164,9 +164,9 @@ func TestFleetTellsNamesakesApart(t *testing.T) {
 
 func TestFleetIsReadyOnlyIfEveryHostIs(t *testing.T) {
 	for name, change := range map[string]func(*Report){
-		"Not ready   node1":           func(r *Report) { sampleNarrowed(r) },
-		"Incomplete  node1":           func(r *Report) { r.Verdict = Incomplete },
-		"2 ready, 1 not ready\n\nNot": func(r *Report) { sampleNarrowed(r).Verdict = Ready },
+		"Not ready   node1":                           func(r *Report) { sampleNarrowed(r) },
+		"Incomplete  node1\n            time ran out": func(r *Report) { r.Verdict, r.Unfinished = Incomplete, []string{"time ran out"} },
+		"2 ready, 1 not ready\n\nNot":                 func(r *Report) { sampleNarrowed(r).Verdict = Ready },
 	} {
 		reports := sampleHosts(3)
 		change(reports[1])

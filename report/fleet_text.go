@@ -85,6 +85,24 @@ func (f *Fleet) tally() string {
 	return text
 }
 
+// commonestUnfinished says what the incomplete hosts left undone, or most of them.
+func (f *Fleet) commonestUnfinished() string {
+	counts := map[string]int{}
+	for _, h := range f.Hosts {
+		for _, what := range h.Unfinished {
+			counts[what]++
+		}
+	}
+	switch reasons := commonestFirst(counts); len(reasons) {
+	case 0:
+		return ""
+	case 1:
+		return reasons[0]
+	default:
+		return "e.g. " + reasons[0]
+	}
+}
+
 func (v Verdict) inWords() string { return strings.ReplaceAll(string(v), "-", " ") }
 
 func (s *fleetScreen) heading(f *Fleet) {
@@ -99,6 +117,9 @@ func (s *fleetScreen) heading(f *Fleet) {
 		if names := f.hostsThatAre(v); len(names) > 0 {
 			s.labelled(0, indent, s.red, capitalized(v.inWords()), s.names(names))
 		}
+	}
+	if why := f.commonestUnfinished(); why != "" {
+		s.paragraph(indent, s.dim, why)
 	}
 	for _, u := range f.Unreadable[:s.shown(len(f.Unreadable))] {
 		// The path stays whole, however long, so that it can be copied.
@@ -155,14 +176,14 @@ func (s *fleetScreen) group(g Group, oneOfMany bool) {
 	const column = 24
 	for _, d := range g.Drift {
 		usual := d.Values[0]
-		text := usual.Value + " on " + plain.Count(len(usual.Hosts), "host")
+		text := usual.Value + ": " + plain.Count(len(usual.Hosts), "host")
 		if len(usual.Hosts) == len(d.Values[1].Hosts) { // then neither is the odd one out
-			text = usual.Value + " on " + s.names(usual.Hosts)
+			text = usual.Value + ": " + s.names(usual.Hosts)
 		}
 		s.labelled(2, column, s.yellow, d.Name, text)
 		others := d.Values[1:]
 		for _, h := range others[:s.shown(len(others))] {
-			s.paragraph(column, s.bold, h.Value+" on "+s.names(h.Hosts))
+			s.paragraph(column, s.bold, h.Value+": "+s.names(h.Hosts))
 		}
 		s.more(column, len(others))
 	}
@@ -197,7 +218,7 @@ func (s *fleetScreen) measurement(m GroupMeasurement, column int) {
 	s.labelled(2, column, style, string(m.Metric),
 		fmt.Sprintf("%s, the median of %s (%s)", m.Metric.format(m.Median), plain.Count(m.Ports, "port"), m.Probe))
 	for _, o := range m.Outliers[:s.shown(len(m.Outliers))] {
-		s.paragraph(column, s.bold, fmt.Sprintf("%s on %s %s (%+.0f%%)", m.Metric.format(o.Value), o.Host, o.Port, o.Percent))
+		s.paragraph(column, s.bold, fmt.Sprintf("%s (%+.0f%%): %s %s", m.Metric.format(o.Value), o.Percent, o.Host, o.Port))
 	}
 	s.more(column, len(m.Outliers))
 }
