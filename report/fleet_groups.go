@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"unique"
@@ -105,21 +104,14 @@ type traitValue struct {
 }
 
 type traitKey struct {
-	section Section
-	name    string
+	section       Section
+	name, adapter string
 }
 
 func traitsOf(r *Report) []trait {
-	items := comparedItems(r)
-	qualify := hasUnlikeAdapters(r)
-	keyOf := func(it item) traitKey {
-		if qualify && it.adapter != "" {
-			return traitKey{it.section, it.name + " of " + it.adapter}
-		}
-		return traitKey{it.section, it.name}
-	}
+	keyOf := func(it item) traitKey { return traitKey{it.section, it.name, it.adapter} }
 	var traits []trait
-	for _, alike := range groupedBy(items, keyOf) {
+	for _, alike := range groupedBy(comparedItems(r), keyOf) {
 		values := make([]string, len(alike))
 		for i, it := range alike {
 			values[i] = it.shared
@@ -132,13 +124,6 @@ func traitsOf(r *Report) []trait {
 	return traits
 }
 
-func hasUnlikeAdapters(r *Report) bool {
-	f := r.Facts
-	return f != nil && slices.ContainsFunc(f.Devices, func(d host.Device) bool {
-		return adapterName(f, d) != adapterName(f, f.Devices[0])
-	})
-}
-
 func newGroup(members []*member, tolerance float64) Group {
 	g := Group{Hardware: members[0].hardware.name, Drift: driftAmong(members), Measurements: []GroupMeasurement{}}
 	var samples []fleetSample
@@ -149,10 +134,22 @@ func newGroup(members []*member, tolerance float64) Group {
 			samples = append(samples, s)
 		}
 	}
-	for _, alike := range groupedBy(samples, func(s fleetSample) unique.Handle[experiment] { return s.experiment }) {
-		g.Measurements = append(g.Measurements, measureGroup(alike, tolerance))
+	experiments := groupedBy(samples, func(s fleetSample) unique.Handle[experiment] { return s.experiment })
+	unlike := namesSeveral(experiments, func(alike []fleetSample) string { return alike[0].experiment.Value().adapter })
+	for _, alike := range experiments {
+		m := measureGroup(alike, tolerance)
+		if adapter := alike[0].experiment.Value().adapter; unlike && adapter != "" {
+			m.Probe += ", on " + adapter
+		}
+		g.Measurements = append(g.Measurements, m)
 	}
 	return g
+}
+
+// namesSeveral reports whether some values name more than one adapter, so that each must say which.
+func namesSeveral[T any](values []T, adapter func(T) string) bool {
+	named := slices.DeleteFunc(slices.Clone(values), func(v T) bool { return adapter(v) == "" })
+	return len(groupedBy(named, adapter)) > 1
 }
 
 func driftAmong(members []*member) []Drift {
@@ -166,12 +163,16 @@ func driftAmong(members []*member) []Drift {
 			holders[t] = append(holders[t], m.Name)
 		}
 	}
-	drift := []Drift{}
+	drift, unlike := []Drift{}, namesSeveral(distinct, func(t trait) string { return t.Value().adapter })
 	for _, rivals := range groupedBy(distinct, func(t trait) traitKey { return t.Value().traitKey }) {
 		if len(rivals) == 1 {
 			continue
 		}
-		d := Drift{Section: rivals[0].Value().section, Name: rivals[0].Value().name}
+		key := rivals[0].Value().traitKey
+		d := Drift{Section: key.section, Name: key.name}
+		if unlike && key.adapter != "" {
+			d.Name += " of " + key.adapter
+		}
 		for _, t := range rivals {
 			d.Values = append(d.Values, Holders{t.Value().value, holders[t]})
 		}
@@ -180,83 +181,4 @@ func driftAmong(members []*member) []Drift {
 	}
 	slices.SortStableFunc(drift, func(a, b Drift) int { return a.Section.compare(b.Section) })
 	return drift
-}
-
-// A fleetSample is one figure that one port measured.
-type fleetSample struct {
-	experiment unique.Handle[experiment]
-	host, port string
-	figure
-}
-
-// An experiment is what the probes of different hosts must share to be compared.
-type experiment struct {
-	title  string
-	metric Metric
-}
-
-func samplesOf(r *Report) []fleetSample {
-	var samples []fleetSample
-	for _, m := range measurements(r) {
-		title := probeWork(m.Probe) + ", loopback"
-		if m.Peer != "" {
-			title = probeWork(m.Probe) + ", to a peer"
-		}
-		if p := m.Parameters; p.MTU != 0 && m.port.MTU != 0 && p.MTU != m.port.MTU {
-			title += fmt.Sprintf(", MTU %d", p.MTU)
-		}
-		if hasUnlikeAdapters(r) && m.port.Product != "" {
-			title += ", on " + m.port.Product
-		}
-		for _, metric := range []Metric{Bandwidth, LatencyP50} {
-			if f, ok := m.figures[metric]; ok {
-				samples = append(samples, fleetSample{unique.Make(experiment{title, metric}), "", probeSubject(m.Probe), f})
-			}
-		}
-	}
-	return samples
-}
-
-// measureGroup finds the ports that stand apart: further from the median than
-// the tolerance, than their own noise, and than the group's scatter explains.
-func measureGroup(samples []fleetSample, tolerance float64) GroupMeasurement {
-	e := samples[0].experiment.Value()
-	g := GroupMeasurement{Probe: e.title, Metric: e.metric, Ports: len(samples), Outliers: []Outlier{}}
-	for _, s := range samples {
-		g.values = append(g.values, s.value)
-	}
-	slices.Sort(g.values)
-	g.Min, g.Max = g.values[0], g.values[len(samples)-1]
-	// Of two middle values take the better, so that of two twins the slow one stands apart.
-	g.Median = g.values[(len(samples)-1)/2]
-	if e.metric == Bandwidth {
-		g.Median = g.values[len(samples)/2]
-	}
-	limit := max(tolerance, scatterPercent(g.values, g.Median))
-	for _, s := range samples {
-		percent := percentChange(g.Median, s.value)
-		if shift := shiftOf(e.metric, percent, max(limit, noiseLimit(e.metric, s.noise, s.noise))); shift != Steady {
-			g.Outliers = append(g.Outliers, Outlier{s.host, s.port, s.value, percent, shift})
-		}
-	}
-	slices.SortStableFunc(g.Outliers, func(a, b Outlier) int {
-		if e.metric == Bandwidth {
-			return cmp.Compare(a.Value, b.Value)
-		}
-		return cmp.Compare(b.Value, a.Value)
-	})
-	return g
-}
-
-// scatterPercent is how far from their median healthy values may lie: 3.5
-// standard deviations, estimated from the median deviation so that outliers
-// do not hide each other. Half of the median is too far, whatever the scatter.
-func scatterPercent(values []float64, median float64) float64 {
-	deviations := make([]float64, len(values))
-	for i, v := range values {
-		deviations[i] = math.Abs(percentChange(median, v))
-	}
-	slices.Sort(deviations)
-	const deviationsPerMedian = 1.4826 // of a normal distribution
-	return min(3.5*deviationsPerMedian*deviations[(len(values)-1)/2], 50)
 }

@@ -85,6 +85,11 @@ func TestFleetDrift(t *testing.T) {
 		"other names": {func(f *host.Facts) {
 			f.Devices[0].Name, f.Interfaces = "rocep25s0", map[string]host.Interface{"eth7": f.Interfaces["ens1"]}
 		}, ""},
+		"beside a virtual function": {func(f *host.Facts) {
+			f.PCI["vf"] = host.PCIFunction{PhysFn: "0000:19:00.0", Product: "ConnectX-5 VF"}
+			f.Devices = append(f.Devices, host.Device{Name: "mlx5_9", PCI: "vf"})
+			f.Devices[0].Firmware = host.Known("16.1.1")
+		}, "firmware of ConnectX-5 16.1.1 on node2"},
 		"other hardware": {func(f *host.Facts) { f.Machine.Product, f.Devices[0].Firmware = "R300", host.Known("20.1.1") }, ""},
 	} {
 		reports := sampleHosts(4)

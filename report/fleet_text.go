@@ -138,7 +138,7 @@ func (s *fleetScreen) sharedFindings(f *Fleet, o Options) {
 	}
 	for _, shared := range f.Findings {
 		count := fmt.Sprintf("%*d %-5s", countWidth, len(shared.Hosts), strings.Fields(plain.Count(len(shared.Hosts), "host"))[1])
-		lead := s.label(shared.Status) + pad(s.bold.Render(plain.Line(shared.Check)), checkWidth) + "  " + count + "  "
+		lead := s.label(shared.Status) + pad(s.bold.Render(s.clipped(shared.Check, columns/2)), checkWidth) + "  " + count + "  "
 		summary := shared.Summary
 		if shared.Varies {
 			summary = "e.g. " + summary

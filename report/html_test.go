@@ -5,8 +5,11 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/charmbracelet/lipgloss"
 
 	"rdma-preflight/checks"
 	"rdma-preflight/host"
@@ -26,6 +29,11 @@ func TestNoFormatSteersATerminal(t *testing.T) {
 			mustLack(t, text, "\x1b", "\u202e", "\x00")
 			if !utf8.ValidString(text) {
 				t.Errorf("%s of a %T is not UTF-8", format, d)
+			}
+			for line := range strings.Lines(text) {
+				if _, isReport := d.(*Report); format == "text" && !isReport && lipgloss.Width(line) > columns {
+					t.Errorf("a line of a %T is too wide: %s", d, line)
+				}
 			}
 			if format == "html" {
 				mustLack(t, text, "<script", "ZgotmplZ")
