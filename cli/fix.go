@@ -138,7 +138,6 @@ func (f *fixer) check(ctx context.Context, command string) (plan []tune.Change, 
 	recovered, err := f.engine.Recover(ctx)
 	if len(recovered) > 0 {
 		f.say("an earlier run was cut short; putting back what it left half done")
-		f.r.Changes = recovered
 		f.recheck(ctx)
 		f.r.Changes = slices.DeleteFunc(recovered, func(c tune.Change) bool { return c.Result == tune.Undone })
 	}
@@ -227,29 +226,8 @@ func (f *fixer) takeBack(ctx context.Context, since checkpoint, why string) {
 
 // recheck judges the host as it now stands, also after an interrupt.
 func (f *fixer) recheck(ctx context.Context) {
-	earlier := f.r.Facts
 	if err := f.reread(context.WithoutCancel(ctx), f.r); err != nil {
 		f.unfinished("the findings are from before the changes: " + err.Error())
-		return
-	}
-	discountBounce(f.r.Facts, earlier, f.r.Changes)
-	f.rejudge(f.r)
-}
-
-// discountBounce gives each port whose link we may have dropped the counters
-// that it had before, so that port.errors does not blame the cable for us.
-func discountBounce(now, earlier *host.Facts, changes []tune.Change) {
-	for _, d := range now.Devices {
-		was, _ := earlier.Device(d.Name)
-		for i, p := range d.Ports {
-			ifaces := interfacesOf(now, d, p)
-			bounced := slices.ContainsFunc(changes, func(c tune.Change) bool {
-				return c.DropsLink && c.Result != tune.Held && slices.Contains(ifaces, c.Target.Interface)
-			})
-			if at := slices.IndexFunc(was.Ports, func(o host.Port) bool { return o.Number == p.Number }); bounced && at >= 0 {
-				d.Ports[i].Counters = was.Ports[at].Counters
-			}
-		}
 	}
 }
 

@@ -24,7 +24,7 @@ type fixOptions struct {
 }
 
 // needFix names the flags that mean nothing without --fix.
-var needFix = []string{"dry-run", "allow", "no-probe", "each", "persist", "wait-for", "state-dir"}
+var needFix = []string{"dry-run", "allow", "each", "persist", "wait-for"}
 
 func (o *fixOptions) fixFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
@@ -118,20 +118,15 @@ func namedInterfaces(facts *host.Facts, names []string) []string {
 
 // interfacesOf returns a port's interfaces and all that lie below them.
 func interfacesOf(facts *host.Facts, d host.Device, p host.Port) []string {
-	var found []string
-	var add func(name string)
-	add = func(name string) {
-		if name != "" && !slices.Contains(found, name) {
-			found = append(found, name)
-			for _, lower := range facts.Interfaces[name].Lowers {
-				add(lower)
-			}
+	tops := []string{d.Parent, p.Interface}
+	for _, gid := range p.GIDs.Or(nil) {
+		tops = append(tops, gid.Interface)
+	}
+	var names []string
+	for _, top := range tops {
+		for _, iface := range facts.Stack(top) {
+			names = append(names, iface.Name)
 		}
 	}
-	add(d.Parent)
-	add(p.Interface)
-	for _, gid := range p.GIDs.Or(nil) {
-		add(gid.Interface)
-	}
-	return found
+	return names
 }

@@ -12,9 +12,12 @@ import (
 	"rdma-preflight/tune"
 )
 
-// runBudget is the length of one run. Three readings, the most that a fix
-// without --each takes, then stay under 20 seconds with their set-up.
-const runBudget = 800 * time.Millisecond
+// A fix without --each takes three readings at most, which stay under 20 seconds.
+const (
+	readingBudget = 6 * time.Second // no run begins after it, once there are enough
+	runBudget     = 350 * time.Millisecond
+	mostRuns      = 15
+)
 
 // A gauge measures the host for a fix.
 type gauge struct {
@@ -44,7 +47,7 @@ func sound(p host.Probe) bool { return p.Failure == nil && !p.Interrupted }
 
 func (runs portRuns) last() host.Probe { return runs[len(runs)-1] }
 
-func (runs portRuns) complete() bool { return len(runs) >= report.EffectRuns && sound(runs.last()) }
+func (runs portRuns) complete() bool { return len(runs) >= report.FewestRuns && sound(runs.last()) }
 
 func (r reading) index(device string, port int) int {
 	return slices.IndexFunc(r, func(runs portRuns) bool { return runs[0].Device == device && runs[0].Port == port })
@@ -57,8 +60,8 @@ func (f *fixer) probe(ctx context.Context, phase host.Phase) reading {
 	}
 	f.say("measuring %s the changes", map[host.Phase]string{host.Before: "without", host.After: "with"}[phase])
 	var got reading
-	view := *f.r
-	for range report.EffectRuns {
+	view, began := *f.r, time.Now()
+	for run := 0; run < report.FewestRuns || run < mostRuns && time.Since(began) < readingBudget; run++ {
 		for _, p := range f.gauge.verify(ctx, &view, phase, runBudget) {
 			if at := got.index(p.Device, p.Port); at >= 0 {
 				got[at] = append(got[at], p)
@@ -84,21 +87,26 @@ func compare(before, after reading) (report.Effect, *report.EffectSize) {
 	if len(before) == 0 || len(after) == 0 || after.interrupted() {
 		return "", nil
 	}
-	was, is := make([]float64, report.EffectRuns), make([]float64, report.EffectRuns)
-	broken := false
+	var same reading
 	for _, old := range before {
 		at := after.index(old[0].Device, old[0].Port)
-		broken = broken || at < 0 || !after[at].complete()
-		for run := range report.EffectRuns {
-			if was[run] += old[run].Gbps / float64(len(before)); !broken {
-				is[run] += after[at][run].Gbps / float64(len(before))
-			}
+		if at < 0 || !after[at].complete() {
+			return report.Slower, &report.EffectSize{BeforeGbps: median(before.means()), Percent: -100, LowPercent: -100, HighPercent: -100}
+		}
+		same = append(same, after[at])
+	}
+	return report.EffectOf(before.means(), same.means())
+}
+
+// means returns each run's mean bandwidth over the ports, which must all be complete.
+func (r reading) means() []float64 {
+	means := make([]float64, len(r[0]))
+	for _, runs := range r {
+		for run := range min(len(runs), len(means)) {
+			means[run] += runs[run].Gbps / float64(len(r))
 		}
 	}
-	if broken {
-		return report.Slower, &report.EffectSize{BeforeGbps: median(was), Percent: -100, LowPercent: -100, HighPercent: -100}
-	}
-	return report.EffectOf(was, is)
+	return means
 }
 
 func (r reading) interrupted() bool {

@@ -48,15 +48,15 @@ func tuneWith(t *testing.T, each bool, factors map[string]float64, drift ...floa
 	e, runs := &listEngine{inForce: []string{"earlier.fix"}}, 0
 	f := &fixer{app: a, engine: e, r: &report.Report{Profile: &checks.Profile{}, Facts: &host.Facts{}}}
 	f.gauge = &gauge{verify: func(context.Context, *report.Report, host.Phase, time.Duration) []host.Probe {
-		p := host.Probe{Device: "mlx5_0", Port: 1, Verified: true, Gbps: 50 + float64(runs%report.EffectRuns)/10}
-		if n := runs / report.EffectRuns; n < len(drift) {
+		p := host.Probe{Device: "mlx5_0", Port: 1, Verified: true, Gbps: 50 + float64(runs%mostRuns)/10}
+		if n := runs / mostRuns; n < len(drift) {
 			p.Gbps *= drift[n]
 		}
 		for _, check := range e.inForce[1:] {
 			p.Gbps *= factors[check]
 		}
 		if runs++; p.Gbps == 0 {
-			p.Failure, runs = &host.Failure{Cause: "no answer"}, runs-1+report.EffectRuns
+			p.Failure, runs = &host.Failure{Cause: "no answer"}, runs-1+mostRuns
 		}
 		return []host.Probe{p}
 	}}
@@ -93,7 +93,7 @@ func TestFixKeepsWhatDoesNoHarm(t *testing.T) {
 			steps: "a no measurable change, b slower, c faster",
 		},
 		"each adds up to slower": {
-			each: true, factors: by{"a": 0.98, "b": 0.98, "c": 0.98}, effect: report.Slower,
+			each: true, factors: by{"a": 0.97, "b": 0.97, "c": 0.97}, effect: report.Slower,
 			steps: "a no measurable change, b no measurable change, c no measurable change",
 		},
 	} {
@@ -118,31 +118,18 @@ func TestFixKeepsWhatDoesNoHarm(t *testing.T) {
 	}
 }
 
-func bondedHost(linkDowned uint64) *host.Facts {
-	port := func(iface string) []host.Port {
-		return []host.Port{{Number: 1, Interface: iface, Counters: host.Known(map[string]uint64{"link_downed": linkDowned})}}
-	}
-	return &host.Facts{
-		Devices:    []host.Device{{Name: "mlx5_bond_0", Ports: port("bond0")}, {Name: "mlx5_2", Ports: port("eth2")}},
-		Interfaces: map[string]host.Interface{"bond0": {Lowers: []string{"eth0", "eth1"}}},
-	}
-}
-
-func TestOurOwnBounceIsNotCounted(t *testing.T) {
-	now := bondedHost(11)
-	discountBounce(now, bondedHost(9), []tune.Change{tune.MTU("eth1", 1500, 9000), tune.MTU("eth2", 1500, 9000).Hold("not allowed")})
-	for i, want := range []uint64{9, 11} {
-		if got := now.Devices[i].Ports[0].Counters.Or(nil)["link_downed"]; got != want {
-			t.Errorf("%s: link_downed %d, want %d", now.Devices[i].Name, got, want)
-		}
-	}
-}
-
 func TestNamedInterfaces(t *testing.T) {
+	port := func(iface string) []host.Port { return []host.Port{{Number: 1, Interface: iface}} }
+	facts := &host.Facts{
+		Devices: []host.Device{{Name: "mlx5_bond_0", Ports: port("bond0")}, {Name: "mlx5_2", Ports: port("eth2")}},
+		Interfaces: map[string]host.Interface{
+			"bond0": {Name: "bond0", Lowers: []string{"eth0", "eth1"}}, "eth0": {Name: "eth0"}, "eth1": {Name: "eth1"}, "eth2": {Name: "eth2"},
+		},
+	}
 	for name, want := range map[string]string{
-		"mlx5_bond_0": "bond0 eth0 eth1", "mlx5_bond_0:1": "bond0 eth0 eth1", "bond0": "bond0 eth0 eth1", "eth2": "eth2", "mlx5_2:2": "",
+		"mlx5_bond_0": "eth0 eth1 bond0", "mlx5_bond_0:1": "eth0 eth1 bond0", "bond0": "eth0 eth1 bond0", "eth2": "eth2", "mlx5_2:2": "",
 	} {
-		if got := strings.Join(namedInterfaces(bondedHost(0), []string{name}), " "); got != want {
+		if got := strings.Join(namedInterfaces(facts, []string{name}), " "); got != want {
 			t.Errorf("%s names %q, want %q", name, got, want)
 		}
 	}

@@ -8,43 +8,64 @@ import (
 )
 
 const (
-	// EffectRuns is how many separate runs [EffectOf] wants on each side.
-	EffectRuns = 6
+	// FewestRuns is how many separate runs [EffectOf] needs on each side.
+	FewestRuns = 6
 
 	significance = 0.01
-	confidence   = 0.95
-	// leastEffect is the smallest change that matters, in percent.
-	leastEffect = 2.0
+	leastEffect  = 5.0 // the smallest change that matters, in percent
+	spreads      = 2.0 // half the width of the interval
 )
 
 // EffectOf compares the bandwidths of separate runs, in Gb/s, before and after
 // a change. The size is nil if there are too few runs to say.
 //
-// Runs that follow each other are not independent, since a host drifts, and a
-// rank test alone takes drift for an effect. So the interval is a cautious one:
-// from the low end of one median's interval against the high end of the other's,
-// to the reverse. An effect must pass the test, and its whole interval must lie
-// beyond the least effect.
+// A rank test alone takes drift for an effect, since runs that follow each other
+// are not independent. A host has lucky spells of many runs, as when the other
+// thread of a core falls idle, and those move the median but hardly the slowest
+// runs. So the interval spans the change of the median and that of the slowest
+// third, give or take twice their spread, and more runs do not narrow it. An
+// effect must pass the test, and its whole interval must lie beyond leastEffect.
 func EffectOf(before, after []float64) (Effect, *EffectSize) {
-	sample := func(runs []float64) *benchmath.Sample {
-		return benchmath.NewSample(slices.Clone(runs), &benchmath.Thresholds{CompareAlpha: significance})
-	}
 	unusable := func(gbps float64) bool { return !(gbps > 0) || math.IsInf(gbps, 0) }
-	if min(len(before), len(after)) < EffectRuns || slices.ContainsFunc(slices.Concat(before, after), unusable) {
+	if min(len(before), len(after)) < FewestRuns || slices.ContainsFunc(slices.Concat(before, after), unusable) {
 		return "", nil
 	}
-	was, is := sample(before), sample(after)
-	old, now := benchmath.AssumeNothing.Summary(was, confidence), benchmath.AssumeNothing.Summary(is, confidence)
-	percent := func(from, to float64) float64 { return 100 * (to/from - 1) }
+	thresholds := &benchmath.Thresholds{CompareAlpha: significance}
+	was, is := benchmath.NewSample(slices.Clone(before), thresholds), benchmath.NewSample(slices.Clone(after), thresholds)
 	size := &EffectSize{
-		BeforeGbps: old.Center, AfterGbps: now.Center, Percent: percent(old.Center, now.Center),
-		LowPercent: percent(old.Hi, now.Lo), HighPercent: percent(old.Lo, now.Hi),
+		BeforeGbps: benchmath.AssumeNothing.Summary(was, 1-significance).Center,
+		AfterGbps:  benchmath.AssumeNothing.Summary(is, 1-significance).Center,
 	}
-	switch differ := benchmath.AssumeNothing.Compare(was, is).P < significance; {
-	case differ && size.LowPercent > leastEffect:
+	size.Percent = 100 * (size.AfterGbps/size.BeforeGbps - 1)
+
+	from, fromSpread := slowestThird(was.Values)
+	to, toSpread := slowestThird(is.Values)
+	margin := spreads * math.Hypot(fromSpread, toSpread)
+	size.LowPercent = min(size.Percent, 100*math.Expm1(to-from-margin))
+	size.HighPercent = max(size.Percent, 100*math.Expm1(to-from+margin))
+	if benchmath.AssumeNothing.Compare(was, is).P >= significance {
+		size.LowPercent, size.HighPercent = min(size.LowPercent, 0), max(size.HighPercent, 0)
+	}
+	switch {
+	case size.LowPercent > leastEffect:
 		return Faster, size
-	case differ && size.HighPercent < -leastEffect:
+	case size.HighPercent < -leastEffect:
 		return Slower, size
 	}
 	return NoChange, size
+}
+
+// slowestThird returns the mean and standard deviation of the logarithms of the
+// first runs of a sorted list.
+func slowestThird(sorted []float64) (mean, spread float64) {
+	slowest := sorted[:max(3, len(sorted)/3)]
+	n := float64(len(slowest))
+	for _, gbps := range slowest {
+		mean += math.Log(gbps) / n
+	}
+	for _, gbps := range slowest {
+		off := math.Log(gbps) - mean
+		spread += off * off / (n - 1)
+	}
+	return mean, math.Sqrt(spread)
 }

@@ -26,6 +26,7 @@ func TestEffectOf(t *testing.T) {
 		"large, but within noise":    {noisy, times(1.2, noisy), NoChange},
 		"beyond noise":               {noisy, times(1.7, noisy), Faster},
 		"a host that is speeding up": {[]float64{90, 92, 94, 96, 98, 100}, []float64{101, 104, 106, 108, 110, 112}, NoChange},
+		"a lucky spell":              {[]float64{50, 51, 49, 50, 52, 50, 51, 49, 50}, []float64{53, 54, 53, 80, 81, 79, 80, 82, 81}, NoChange},
 		"too few runs":               {steady[:3], times(2, steady), ""},
 		"a run without a figure":     {steady, append(steady[1:6:6], math.NaN()), ""},
 	} {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"rdma-preflight/internal/sysfs"
 )
 
 // A textFile is a setting in /sys or /proc that holds one line.
@@ -39,19 +41,7 @@ func (f textFile) read() (string, error) {
 	if n == maxValue || strings.ContainsAny(text, "\n\x00") {
 		return "", neverError(f.path + " holds more than one value, so a change could not be undone")
 	}
-	return chosen(text), nil
-}
-
-// chosen returns the word in brackets of a menu such as "always [madvise] never",
-// and any other text with single spaces.
-func chosen(text string) string {
-	words := strings.Fields(text)
-	for _, word := range words {
-		if len(word) > 2 && word[0] == '[' && word[len(word)-1] == ']' {
-			return word[1 : len(word)-1]
-		}
-	}
-	return strings.Join(words, " ")
+	return sysfs.Chosen(text), nil
 }
 
 func (f textFile) write(value string) error {

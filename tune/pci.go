@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"rdma-preflight/host"
+	"rdma-preflight/internal/sysfs"
 )
 
 // A register is 16 bits of a capability in a function's configuration space.
@@ -21,46 +22,9 @@ type register struct {
 }
 
 var (
-	deviceControl = register{"PCI Express capability", findExpress, 8}
-	acsControl    = register{"ACS capability", findACS, 6}
+	deviceControl = register{"PCI Express capability", sysfs.FindExpress, 8}
+	acsControl    = register{"ACS capability", sysfs.FindACS, 6}
 )
-
-// The walks are bounded by the number of capabilities that fit, as a list may loop.
-
-func findExpress(config []byte) int {
-	const first, express = 0x34, 0x10
-	pointer := first
-	for range 48 {
-		if pointer >= len(config) {
-			break
-		}
-		at := int(config[pointer] &^ 3)
-		if at < 0x40 || at >= len(config) {
-			break
-		}
-		if config[at] == express {
-			return at
-		}
-		pointer = at + 1
-	}
-	return 0
-}
-
-func findACS(config []byte) int {
-	const first, acs = 0x100, 0x0d
-	at := first
-	for range 480 {
-		if at < first || at+4 > len(config) {
-			break
-		}
-		header := binary.LittleEndian.Uint32(config[at:])
-		if header&0xffff == acs {
-			return at
-		}
-		at = int(header>>20) &^ 3
-	}
-	return 0
-}
 
 type configSpace struct {
 	k      *kernel
