@@ -16,7 +16,7 @@ import (
 const (
 	readingBudget = 6 * time.Second // no run begins after it, once there are enough
 	runBudget     = 350 * time.Millisecond
-	mostRuns      = 15
+	readingRuns   = 15
 )
 
 // A gauge measures the host for a fix.
@@ -61,7 +61,7 @@ func (f *fixer) probe(ctx context.Context, phase host.Phase) reading {
 	f.say("measuring %s the changes", map[host.Phase]string{host.Before: "without", host.After: "with"}[phase])
 	var got reading
 	view, began := *f.r, time.Now()
-	for run := 0; run < report.FewestRuns || run < mostRuns && time.Since(began) < readingBudget; run++ {
+	for run := 0; run < report.FewestRuns || run < readingRuns && time.Since(began) < readingBudget; run++ {
 		for _, p := range f.gauge.verify(ctx, &view, phase, runBudget) {
 			if at := got.index(p.Device, p.Port); at >= 0 {
 				got[at] = append(got[at], p)

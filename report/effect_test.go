@@ -18,17 +18,17 @@ func TestEffectOf(t *testing.T) {
 		before, after []float64
 		want          Effect
 	}{
-		"faster":                     {steady, times(1.1, steady), Faster},
-		"slower":                     {steady, times(0.9, steady), Slower},
-		"the same":                   {steady, steady, NoChange},
-		"all equal":                  {[]float64{5, 5, 5, 5, 5, 5}, []float64{5, 5, 5, 5, 5, 5}, NoChange},
-		"certain, but too small":     {steady, times(1.03, steady), NoChange},
-		"large, but within noise":    {noisy, times(1.2, noisy), NoChange},
-		"beyond noise":               {noisy, times(1.7, noisy), Faster},
-		"a host that is speeding up": {[]float64{90, 92, 94, 96, 98, 100}, []float64{101, 104, 106, 108, 110, 112}, NoChange},
-		"a lucky spell":              {[]float64{50, 51, 49, 50, 52, 50, 51, 49, 50}, []float64{53, 54, 53, 80, 81, 79, 80, 82, 81}, NoChange},
-		"too few runs":               {steady[:3], times(2, steady), ""},
-		"a run without a figure":     {steady, append(steady[1:6:6], math.NaN()), ""},
+		"faster":                    {steady, times(1.1, steady), Faster},
+		"slower":                    {steady, times(0.9, steady), Slower},
+		"the same":                  {steady, steady, NoChange},
+		"all equal":                 {[]float64{5, 5, 5, 5, 5, 5}, []float64{5, 5, 5, 5, 5, 5}, NoChange},
+		"certain, but too small":    {steady, times(1.03, steady), NoChange},
+		"large, but within noise":   {noisy, times(1.2, noisy), NoChange},
+		"beyond noise":              {noisy, times(1.7, noisy), Faster},
+		"a host that is warming up": {[]float64{95, 96, 97, 98, 99, 100}, []float64{101, 102, 103, 104, 105, 106}, NoChange},
+		"a lucky spell":             {[]float64{50, 51, 49, 50, 52, 50, 51, 49, 50}, []float64{53, 54, 53, 80, 81, 79, 80, 82, 81}, NoChange},
+		"too few runs":              {steady[:3], times(2, steady), ""},
+		"a run without a figure":    {steady, append(steady[1:6:6], math.NaN()), ""},
 	} {
 		effect, size := EffectOf(test.before, test.after)
 		if effect != test.want || (size == nil) != (effect == "") {
