@@ -22,14 +22,15 @@ const (
 
 // A MeasurementDiff holds one figure of a probe against the same in an older report.
 type MeasurementDiff struct {
-	Probe   string  `json:"probe"`
-	Metric  Metric  `json:"metric"`
-	Old     float64 `json:"old"`
-	New     float64 `json:"new"`
-	Percent float64 `json:"percent"`
-	Noise   float64 `json:"noise_percent"`
-	Change  Shift   `json:"change"`
-	Failure string  `json:"failure,omitempty"` // why the new probe has no figure
+	Probe    string  `json:"probe"`
+	Metric   Metric  `json:"metric"`
+	Old      float64 `json:"old"`
+	New      float64 `json:"new"`
+	Percent  float64 `json:"percent"`
+	Noise    float64 `json:"noise_percent"`
+	Change   Shift   `json:"change"`
+	Failure  string  `json:"failure,omitempty"`  // why the new probe has no figure
+	Software bool    `json:"software,omitempty"` // measured on a software device
 }
 
 // An UnmatchedProbe is a probe that has no like in the other report.
@@ -82,7 +83,7 @@ func diffFigures(older, newer measurement, tolerance float64) []MeasurementDiff 
 	for _, metric := range []Metric{Bandwidth, LatencyP50, LatencyP99} {
 		was, had := older.figures[metric]
 		now, has := newer.figures[metric]
-		d := MeasurementDiff{Probe: probeTitle(newer.Probe), Metric: metric, Old: was.value, New: now.value}
+		d := MeasurementDiff{Probe: probeTitle(newer.Probe), Metric: metric, Old: was.value, New: now.value, Software: newer.Software}
 		switch {
 		case had && has:
 			d.Percent, d.Noise = percentChange(was.value, now.value), 100*(was.noise+now.noise)

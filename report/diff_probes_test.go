@@ -91,6 +91,13 @@ func TestDiffBlamesTheHostForItsOwnMTU(t *testing.T) {
 	}
 }
 
+func TestDiffWarnsThatSoftwareDevicesDrift(t *testing.T) {
+	older, newer := sampleProbed("node1", sampleProbe(host.Single, 65536, 0.5)), sampleProbed("node1", sampleProbe(host.Single, 65536, 0.3))
+	mustLack(t, rendered(t, Compare(older, newer, DefaultTolerance), "text"), "drifts")
+	newer.Probes[0].Software = true
+	mustContain(t, rendered(t, Compare(older, newer, DefaultTolerance), "text"), "REGRESSED", "drifts")
+}
+
 func TestDiffOfTwinsThatProbedEachOther(t *testing.T) {
 	fast, slow := sampleProbe(host.Single, 65536, 92), sampleProbe(host.Single, 65536, 37)
 	fast.Peer, slow.Peer, slow.Device = "node2", "node1", "rocep25s0"

@@ -118,6 +118,9 @@ func (s *screen) diffMeasurements(d *Diff, o Options) {
 		s.flow(s.shiftLabel(Steady), indent, s.dim,
 			fmt.Sprintf("%s within noise or %g%% (-v lists them)", plain.Count(hidden, "figure"), d.Tolerance))
 	}
+	if slices.ContainsFunc(shown, func(m MeasurementDiff) bool { return m.Software && m.Change != Steady && m.Failure == "" }) {
+		s.paragraph(2, s.dim, "A software device drifts between runs by more than one probe can see. Repeat the probe, or raise --tolerance.")
+	}
 	for _, alike := range groupedBy(d.NotComparable, func(p UnmatchedProbe) string { return p.Reason }) {
 		s.flow("  "+s.yellow.Render("not comparable")+": ", indent, s.normal, alike[0].Reason)
 		for i, p := range alike {
