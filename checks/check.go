@@ -27,6 +27,8 @@ type Check struct {
 
 	// Run returns one finding for each cause, or one that passes or skips.
 	Run func(h *host.Facts, p *Profile) []Finding
+
+	sharedCauses bool // findings in the same words have one cause, and are merged
 }
 
 // Title returns the first sentence of the check's Doc.

@@ -55,6 +55,12 @@ func judgeOFED(h *host.Facts, least string) Finding {
 	}
 }
 
+// abbreviates knows that the modules of OFED 5.8-1.0.1.1 say only 5.8-1.0.1.
+func abbreviates(observed, release string) bool {
+	const partsShown = 5
+	return len(parseVersion(observed)) >= partsShown && versionHasPrefix(release, observed)
+}
+
 func judgeVersion(subject string, fact host.Fact[string], least string) Finding {
 	expected := "any version"
 	if least != "" {
@@ -63,7 +69,7 @@ func judgeVersion(subject string, fact host.Fact[string], least string) Finding 
 	switch observed := fact.Or(""); {
 	case len(parseVersion(observed)) == 0:
 		return unknown(subject, "its version", fact.Why(), expected)
-	case older(observed, least):
+	case older(observed, least) && !abbreviates(observed, least):
 		return Finding{
 			Subject: subject, Status: Fail, Observed: observed, Expected: expected,
 			Summary: fmt.Sprintf("version %s is older than the profile's %s", observed, least),

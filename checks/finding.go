@@ -64,7 +64,9 @@ func oneEach(findings []Finding) []Finding {
 			merged[i].Subject += subjectSeparator + f.Subject
 			continue
 		}
-		first[f.Summary] = len(merged)
+		if f.Status.wrong() {
+			first[f.Summary] = len(merged)
+		}
 		merged = append(merged, f)
 	}
 	return merged

@@ -1,14 +1,16 @@
 package checks
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"rdma-preflight/host"
 )
 
 var firmwareVersion = Check{
-	ID: "firmware.version",
+	ID: "firmware.version", sharedCauses: true,
 	Doc: "Firmware is recent enough, and the same on equal boards. " +
 		"Old or mixed firmware is a common reason why one host or one rail is slower than its twin.\n\n" +
 		"The floors are the oldest Mellanox releases that DPDK's mlx5 guide supports; they are not the vendor's recommendation. " +
@@ -23,7 +25,7 @@ var firmwareVersion = Check{
 				newest[p.board()] = p
 			}
 		}
-		return orSkip(oneEach(each(ports, func(p port) Finding { return judgeFirmware(p, profile, newest[p.board()]) })), noPorts)
+		return orSkip(each(ports, func(p port) Finding { return judgeFirmware(p, profile, newest[p.board()]) }), noPorts)
 	},
 }
 
@@ -53,7 +55,7 @@ var firmwareRules = []firmwareRule{
 
 func judgeFirmware(p port, profile *Profile, newestTwin port) Finding {
 	d := p.device
-	firmware, least := d.Firmware.Or(""), cmp.Or(profile.MinFirmware[d.Board], profile.MinFirmware[d.Product], profile.MinFirmware[AnyBoard])
+	firmware, least := d.Firmware.Or(""), profile.leastFirmware(d)
 	f := Finding{
 		Subject: p.subject, Status: Warn, Observed: firmware, Expected: "no version with a known fault",
 		Advice: "Update the firmware with the vendor's tool, and reboot.",
@@ -86,5 +88,23 @@ func judgeFirmware(p port, profile *Profile, newestTwin port) Finding {
 		f.Summary, f.Expected = fmt.Sprintf("firmware %s, while the equal board %s has %s", firmware, newestTwin.subject, newest), newest
 		return f
 	}
+	if least == "" && len(profile.MinFirmware) > 0 { // perhaps by a slip in its name
+		f = unknown(p.subject, "what to expect", fmt.Sprintf("the profile states no firmware for %q or %q", d.Board, d.Product), f.Expected)
+		f.Advice = `Add one of these under "firmware", or "*" for all other boards.`
+		return f
+	}
 	return pass(p.subject, firmware, f.Expected)
+}
+
+// leastFirmware takes "connectx6" for "ConnectX-6".
+func (p *Profile) leastFirmware(d *host.Device) string {
+	bare := strings.NewReplacer("-", "", " ", "", "_", "")
+	for _, name := range []string{d.Board, d.Product, AnyBoard} {
+		for _, key := range slices.Sorted(maps.Keys(p.MinFirmware)) {
+			if strings.EqualFold(bare.Replace(key), bare.Replace(name)) {
+				return p.MinFirmware[key]
+			}
+		}
+	}
+	return ""
 }

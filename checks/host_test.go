@@ -96,6 +96,13 @@ var hostScenarios = map[string][]scenario{
 		{name: "unreadable", spoil: interrupts(nil, host.IRQ{Number: 1, CPUs: needsRoot[host.CPUSet]()}), want: checks.Unknown},
 	},
 	"firmware.version": {
+		{name: "a product, spelt loosely", spoil: func(r rig) { r.profile.MinFirmware = map[string]string{"connectx5": "16.35"} }, want: checks.Fail},
+		{name: "a product, misspelt", spoil: func(r rig) { r.profile.MinFirmware = map[string]string{"ConectX-5": "16.35"} }, want: checks.Unknown},
+		{name: "one of two is waived", spoil: func(r rig) {
+			firmware("16.20.1010", "")(r)
+			r.twin(secondCard, secondSlot).Firmware = r.device().Firmware
+			r.profile.Waivers = []checks.Waiver{{Check: "firmware", Subject: "mlx5_0", Until: "2999-01-01"}}
+		}, want: checks.Warn, says: "mlx5_1"},
 		{name: "recent", want: checks.Pass},
 		{name: "below the floor", spoil: firmware("16.20.1010", ""), want: checks.Warn, says: "16.21.1000"},
 		{name: "bad pair", spoil: firmware("16.27.1000", "5.0-2.1.8"), want: checks.Warn, says: "field report"},
@@ -113,6 +120,7 @@ var hostScenarios = map[string][]scenario{
 		{name: "software", spoil: func(r rig) { r.device().Software = true }, want: checks.Skip},
 	},
 	"driver.version": {
+		{name: "the very release of OFED", spoil: func(r rig) { r.profile.MinOFED = "5.4-3.1.0.0.1" }, want: checks.Pass},
 		{name: "any", want: checks.Pass},
 		{name: "5.4 is older than 5.10", spoil: func(r rig) { r.profile.MinDriver = "5.10" }, want: checks.Fail},
 		{name: "inbox has the kernel's", spoil: func(r rig) { firmware("16.32.1010", "5.0-0")(r); r.profile.MinDriver = "5.10" }, want: checks.Pass, says: "5.15.0"},
@@ -147,6 +155,10 @@ var hostScenarios = map[string][]scenario{
 		{name: "one node", spoil: func(r rig) { sysctl("kernel.numa_balancing", "1")(r); r.Memory.Nodes = r.Memory.Nodes[:1] }, want: checks.Skip},
 	},
 	"sysctl.arp": {
+		{name: "a macvlan beside its parent", spoil: func(r rig) {
+			r.above("macvlan0", sample.Interface)
+			r.iface("macvlan0", func(i *host.Interface) { i.Subnets = r.Interfaces[sample.Interface].Subnets })
+		}, want: checks.Skip},
 		{name: "subnets of their own", spoil: func(r rig) { r.twin(secondCard, secondSlot) }, want: checks.Skip},
 		{name: "set up", spoil: sameSubnet(host.Known(true), "1", "2", "0"), want: checks.Pass},
 		{name: "arp_filter", spoil: sameSubnet(host.Known(true), "0", "0", "1"), want: checks.Pass},

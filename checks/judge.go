@@ -15,7 +15,7 @@ import (
 // check has at least one finding: one that does not run is skipped.
 func Judge(h *host.Facts, p *Profile, list []Check) []Finding {
 	list = p.With(list)
-	noPort := !slices.ContainsFunc(Ports(h, p), Port.Usable)
+	noPort := !slices.ContainsFunc(counted(h, p), port.seemsUp)
 	var all []Finding
 	for _, c := range list {
 		// No flag, waiver or severity may hide why a host has no port to use.
@@ -24,13 +24,16 @@ func Judge(h *host.Facts, p *Profile, list []Check) []Finding {
 		if forced || findings[0].Summary == "" {
 			findings = run(c, h, p)
 		}
-		for _, f := range findings {
-			f = complete(f, c)
-			if !forced {
-				f = p.weigh(f, h.Time)
+		findings = each(findings, func(f Finding) Finding {
+			if f = complete(f, c); forced {
+				return f
 			}
-			all = append(all, f)
+			return p.weigh(f, h.Time)
+		})
+		if c.sharedCauses { // only now, so that a waiver for one subject hides no other
+			findings = oneEach(findings)
 		}
+		all = append(all, findings...)
 	}
 	return all
 }

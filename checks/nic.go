@@ -84,12 +84,14 @@ func judgeBond(h *host.Facts, bond host.Interface) Finding {
 			Advice: "Check that member's cable and its port on the switch.",
 		}
 	}
-	unread := slices.IndexFunc(bond.Lowers, func(name string) bool { return !h.Interfaces[name].Carrier.IsKnown() })
+	unread := slices.IndexFunc(bond.Lowers, func(name string) bool {
+		return !h.Interfaces[name].Carrier.IsKnown() || !h.Interfaces[name].SpeedMbps.IsKnown()
+	})
 	switch {
 	case len(bond.Lowers) == 0:
 		return unknown(bond.Name, "the bond's members", "", expected)
 	case unread >= 0:
-		return unknown(bond.Name, "the carrier of "+bond.Lowers[unread], h.Interfaces[bond.Lowers[unread]].Carrier.Why(), expected)
+		return unknown(bond.Name, "the carrier and speed of "+bond.Lowers[unread], h.Interfaces[bond.Lowers[unread]].Carrier.Why(), expected)
 	}
 	return pass(bond.Name, plain.Count(len(bond.Lowers), "member")+" up", expected)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 var numaLocality = Check{
-	ID: "numa.locality",
+	ID: "numa.locality", sharedCauses: true,
 	Doc: "Programs can run on the adapter's NUMA node. " +
 		"From another node, every byte and every completion crosses the link between the sockets.",
 	Reads: "The adapter's numa_node, each node's CPUs, and the CPUs that this process may use.",
@@ -20,7 +20,7 @@ var numaLocality = Check{
 		allowed, known := h.Process.CPUs.Get()
 		// A rank that is bound beside one rail of several is where it should be.
 		stranded := known && !slices.ContainsFunc(ports, func(p port) bool { return !p.nearCPUs().Intersect(allowed).IsZero() })
-		return orSkip(oneEach(each(ports, func(p port) Finding { return judgeLocality(p, stranded) })), noPorts)
+		return orSkip(each(ports, func(p port) Finding { return judgeLocality(p, stranded) }), noPorts)
 	},
 }
 
@@ -40,6 +40,8 @@ func judgeLocality(p port, stranded bool) Finding {
 			Summary: fmt.Sprintf("the firmware does not say which of the %d NUMA nodes the adapter is on", nodes),
 			Advice:  "Update the firmware or enable NUMA in its setup; give a guest's adapter a node. Until then, compare probe --cpus on each node.",
 		}
+	case p.h.Process.CPUs.Why() != "":
+		return unknown(p.subject, "which CPUs this process may use", p.h.Process.CPUs.Why(), expected)
 	case stranded && !near.IsZero():
 		allowed := p.h.Process.CPUs.Or(host.CPUSet{})
 		return Finding{

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"rdma-preflight/host"
 	"rdma-preflight/internal/plain"
 )
 
 var pcieLink = Check{
-	ID: "pcie.link",
+	ID: "pcie.link", sharedCauses: true,
 	Doc: "Every PCIe link on the way to the adapter carries the port's rate. " +
 		"All traffic crosses each of them, so the narrowest sets the ceiling: Gen3 x8 holds a 100 Gb/s port to 58.\n\n" +
 		"A link is named by its lower end. A virtual function is judged by its physical one. In a guest, only the adapter's own figures count.",
@@ -19,7 +18,7 @@ var pcieLink = Check{
 	Expects: "Fails if a link, after encoding, is below the port's data rate, but only warns if the card can do no better. " +
 		"Warns if a link carries the rate but trained below what both its ends support.",
 	Run: func(h *host.Facts, p *Profile) []Finding {
-		return orSkip(oneEach(each(counted(h, p), judgeLink)), noPorts)
+		return orSkip(each(counted(h, p), judgeLink), noPorts)
 	},
 }
 
@@ -44,6 +43,9 @@ func judgeLink(p port) Finding {
 		narrowest = slices.MinFunc(known, func(a, b Hop) int { return cmp.Compare(a.Gbps, b.Gbps) })
 	}
 	degraded, unread := slices.IndexFunc(known, Hop.degraded), slices.IndexFunc(path, func(hop Hop) bool { return hop.Gbps == 0 })
+	unsure := slices.IndexFunc(known, func(hop Hop) bool { // below its own best, and nothing says whether the slot is why
+		return hop.Upper != "" && hop.Possible == (host.Link{}) && hop.Gbps < linkGbps(p.h.PCI[hop.Address].MaxLink.Or(host.Link{}))
+	})
 	switch {
 	case len(known) > 0 && narrowest.Gbps < rate:
 		return tooNarrow(p, narrowest, chain[0], expected)
@@ -55,6 +57,8 @@ func judgeLink(p port) Finding {
 		}
 	case unread >= 0:
 		return unknown(p.subject, "the link of "+path[unread].Address, whyNoLink(p.h.PCI[path[unread].Address]), expected)
+	case unsure >= 0:
+		return unknown(p.subject, "what "+known[unsure].Upper+" supports", p.h.PCI[known[unsure].Upper].MaxLink.Why(), expected)
 	case rate == 0 && p.active():
 		return unknown(p.subject, "the port's rate", p.Rate.Why(), expected)
 	}
@@ -93,7 +97,7 @@ func tooNarrow(p port, hop Hop, card host.PCIFunction, expected string) Finding 
 
 // name describes a hop in the same words for all the functions of one card, whose link it is.
 func (p port) name(hop Hop) string {
-	if first := strings.TrimRight(hop.Address, "01234567") + "0"; p.h.PCI[first].Parent == hop.Upper && hop.Upper != "" {
+	if first := cardOf(hop.Address) + "0"; p.h.PCI[first].Parent == hop.Upper && hop.Upper != "" {
 		hop.Address = first
 	}
 	return hop.describe()
@@ -103,60 +107,4 @@ func (hop Hop) describe() string { return fmt.Sprintf("%s at %s", hop.Link, hop.
 
 func (hop Hop) degraded() bool {
 	return hop.Link.Gen < hop.Possible.Gen || hop.Link.Lanes < hop.Possible.Lanes
-}
-
-var pcieShared = Check{
-	ID: "pcie.shared",
-	Doc: "Ports that share a PCIe link fit through it together. " +
-		"Each may reach its rate alone, and still lose half when the others are busy.",
-	Reads:   "The PCIe links of all active ports that count.",
-	Expects: "Warns if the data rates of the ports below a link add up to more than it carries.",
-	Run:     judgeSharedLinks,
-}
-
-func judgeSharedLinks(h *host.Facts, profile *Profile) []Finding {
-	type sharedLink struct {
-		Hop
-		subjects     []string
-		sum, fastest float64
-	}
-	var links []*sharedLink
-	byUpperEnd := map[string]*sharedLink{}
-	// Virtual functions of one port share its wire too, and add nothing.
-	wire := func(p port) string { return fmt.Sprint(cmp.Or(p.function().PhysFn, p.device.PCI), p.Number) }
-	for _, p := range distinct(active(h, profile), wire) {
-		if h.Machine.Virtual && p.function().IsVirtualFunction() {
-			continue
-		}
-		for _, hop := range p.path() {
-			key := cmp.Or(hop.Upper, strings.TrimRight(hop.Address, "01234567"))
-			if byUpperEnd[key] == nil {
-				byUpperEnd[key] = &sharedLink{Hop: hop}
-				links = append(links, byUpperEnd[key])
-			}
-			link := byUpperEnd[key]
-			link.subjects, link.sum, link.fastest = append(link.subjects, p.subject), link.sum+p.dataGbps(), max(link.fastest, p.dataGbps())
-		}
-	}
-	var findings []Finding
-	for _, link := range links {
-		subject, expected := strings.Join(link.subjects, subjectSeparator), "at least "+plain.Gbps(link.sum)
-		observed := fmt.Sprintf("%s carries %s", link.describe(), plain.Gbps(link.Gbps))
-		switch {
-		case len(link.subjects) < 2:
-		case link.Gbps == 0:
-			findings = append(findings, unknown(subject, "the link of "+link.Address, whyNoLink(h.PCI[link.Address]), expected))
-		case link.fastest > link.Gbps:
-			findings = append(findings, skipped(subject, "too narrow even for one port: see pcie.link"))
-		case link.sum > link.Gbps:
-			findings = append(findings, Finding{
-				Subject: subject, Status: Warn, Observed: observed, Expected: expected,
-				Summary: fmt.Sprintf("%s; its %d ports add up to %s", observed, len(link.subjects), plain.Gbps(link.sum)),
-				Advice:  "Load one port at a time, or spread the ports over slots with links of their own.",
-			})
-		default:
-			findings = append(findings, pass(subject, observed, expected))
-		}
-	}
-	return orSkip(findings, "no two active ports share a PCIe link")
 }

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"slices"
+	"strings"
 
 	"rdma-preflight/host"
 )
@@ -14,6 +15,9 @@ func linkGbps(l host.Link) float64 {
 	}
 	return perLane[l.Gen] * float64(l.Lanes)
 }
+
+// cardOf returns what the addresses of one card's functions have in common.
+func cardOf(address string) string { return strings.TrimRight(address, "01234567") }
 
 // ancestry returns a function and the bridges above it, from the bottom up. A
 // virtual function has no link of its own, and stands for its physical one.

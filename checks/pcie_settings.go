@@ -15,7 +15,7 @@ import (
 func onEachCard(expected string, judge func(p port, chain []host.PCIFunction) Finding) func(*host.Facts, *Profile) []Finding {
 	return func(h *host.Facts, profile *Profile) []Finding {
 		card := func(p port) string { return cmp.Or(p.function().PhysFn, p.device.PCI, p.device.Name) }
-		return orSkip(oneEach(each(distinct(perDevice(counted(h, profile)), card), func(p port) Finding {
+		return orSkip(each(distinct(perDevice(counted(h, profile)), card), func(p port) Finding {
 			chain := p.chain()
 			if len(chain) == 0 {
 				return p.noFunction(expected)
@@ -26,7 +26,7 @@ func onEachCard(expected string, judge func(p port, chain []host.PCIFunction) Fi
 				f.Expected = cmp.Or(f.Expected, expected)
 			}
 			return f
-		})), noPorts)
+		}), noPorts)
 	}
 }
 
@@ -48,7 +48,7 @@ var pciePayload = Check{
 		"Each packet costs about 24 bytes of headers, so small payloads and small read requests waste the link.",
 	Reads:   "MaxPayload and MaxReadReq in PCI configuration space, which needs root.",
 	Expects: "Warns if MaxPayload is below what every device on the path supports, or if MaxReadReq is below 4096 on a Mellanox physical function.",
-	Changes: "With --allow pci, sets MaxReadReq to 4096. MaxPayload is never changed, since a mismatch along the path is fatal to it.",
+	Changes: "With --allow pci, sets MaxReadReq to 4096. MaxPayload is never changed, since a mismatch along the path corrupts transfers.",
 	Run:     onEachCard("the largest payload that the path supports", judgePayload),
 }
 
@@ -90,7 +90,7 @@ func judgePayload(p port, chain []host.PCIFunction) Finding {
 }
 
 var pcieASPM = Check{
-	ID: "pcie.aspm",
+	ID: "pcie.aspm", sharedCauses: true,
 	Doc: "PCIe links do not go to sleep. " +
 		"A link in L0s or L1 takes microseconds to wake, which shows in the latency of sparse traffic.",
 	Reads:   "The link control register of the adapter and each bridge above it, which needs root.",
@@ -115,7 +115,7 @@ var pcieASPM = Check{
 }
 
 var pcieErrors = Check{
-	ID: "pcie.errors",
+	ID: "pcie.errors", sharedCauses: true,
 	Doc: "PCIe links have had no errors since boot. " +
 		"Corrected errors cost retransmissions and point to a bad contact or riser; uncorrected ones can reset the adapter.",
 	Reads:   "The AER counters of the adapter and each bridge above it.",
@@ -146,7 +146,7 @@ func judgeAER(p port, chain []host.PCIFunction) Finding {
 }
 
 var pcieIOMMU = Check{
-	ID: "pcie.iommu",
+	ID: "pcie.iommu", sharedCauses: true,
 	Doc: "The IOMMU does not translate the adapter's DMA. " +
 		"Translation can cost bandwidth on large buffers. It also protects memory from the device, so turning it off is a trade.",
 	Reads:   "The type of the adapter's IOMMU group, and the kernel command line where a kernel does not show that.",

@@ -37,6 +37,10 @@ func module(name string, m host.Module, kernel string) func(rig) {
 
 var pcieScenarios = map[string][]scenario{
 	"pcie.link": {
+		{name: "below its best in an unread slot", spoil: func(r rig) {
+			r.train(sample.Card, link(3, 16), link(4, 16))
+			r.train(sample.Slot, link(3, 16), needsRoot[host.Link]())
+		}, want: checks.Unknown},
 		{name: "healthy", want: checks.Pass},
 		{name: "trained to x8", spoil: func(r rig) { r.train(sample.Card, link(3, 8), link(3, 16)) }, want: checks.Fail, says: "both ends support Gen3 x16"},
 		{name: "both functions of a card at x8", spoil: func(r rig) {
@@ -73,14 +77,14 @@ var pcieScenarios = map[string][]scenario{
 		{name: "a loop of parents", spoil: func(r rig) { r.function(sample.Slot, func(f *host.PCIFunction) { f.Parent = sample.Card }) }, want: checks.Pass},
 	},
 	"pcie.shared": {
+		{name: "one card behind a switch", spoil: func(r rig) { r.behindSwitch(); r.twin("0000:19:00.1", nicPort) }, want: checks.Warn},
+		{name: "a bond in the card", spoil: rig.bond, want: checks.Warn, says: "200 Gb/s"},
+		{name: "a standby in the card", spoil: func(r rig) { r.bond(); r.iface("bond0", func(i *host.Interface) { i.BondMode = "active-backup" }) }, want: checks.Skip},
 		{name: "one port", want: checks.Skip},
 		{name: "two on one card", spoil: func(r rig) { r.twin("0000:19:00.1", sample.Slot) }, want: checks.Warn, says: "add up to 200 Gb/s"},
 		{name: "two that fit", spoil: func(r rig) { r.train(sample.Card, link(4, 16), link(4, 16)); r.twin("0000:19:00.1", sample.Slot) }, want: checks.Pass},
 		{name: "two behind one switch", spoil: func(r rig) { r.behindSwitch(); r.twin(secondCard, gpuPort) }, want: checks.Warn, says: uplink},
-		{name: "a VF is the same port", spoil: func(r rig) {
-			r.twin("0000:19:00.2", sample.Slot)
-			r.function("0000:19:00.2", func(f *host.PCIFunction) { f.PhysFn = sample.Card })
-		}, want: checks.Skip},
+		{name: "a VF is the same port", spoil: rig.virtualTwin, want: checks.Skip},
 	},
 	"pcie.payload": {
 		{name: "healthy", want: checks.Pass},

@@ -90,7 +90,7 @@ func judgeErrors(p port) Finding {
 		}
 	}
 	f := Finding{Subject: p.subject, Expected: expected}
-	switch {
+	switch unread := slices.IndexFunc(p.UnreadCounters, func(name string) bool { return slices.Contains(linkErrors, name) }); {
 	case len(grown) > 0:
 		f.Status, f.Observed = Fail, strings.Join(grown, ", ")
 		f.Summary, f.Advice = "link errors during the probe: "+f.Observed, "Clean, reseat or replace the cable and its modules."
@@ -98,6 +98,8 @@ func judgeErrors(p port) Finding {
 		f.Status, f.Observed = Warn, strings.Join(seen, ", ")
 		f.Summary = "link errors since boot: " + f.Observed
 		f.Advice = "See whether they grow under load (--probe --peer HOST). If so, clean, reseat or replace the cable."
+	case unread >= 0:
+		return unknown(p.subject, p.UnreadCounters[unread], "it holds no count", expected)
 	case counting:
 		return pass(p.subject, expected, expected)
 	case p.Counters.Why() != "":

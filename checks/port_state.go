@@ -15,7 +15,7 @@ var portState = Check{
 	Doc: "The ports that count are active. " +
 		"Only an active port carries RDMA traffic.\n\n" +
 		"The ports that count are those that --device or the profile names. Otherwise they are all that are up or trying to be: " +
-		"INIT, ARMED, or down while holding an IP address or a LID. A spare port is skipped.",
+		"INIT, ARMED, or down while holding an IP address or a LID. A spare port is skipped, and so are representors and the standby of a bond.",
 	Reads:   "Each port's logical and physical state.",
 	Expects: "Fails if a port that counts is not ACTIVE, or if no port is.",
 	Run:     judgeStates,
@@ -26,7 +26,7 @@ func judgeStates(h *host.Facts, profile *Profile) []Finding {
 		return skip("no RDMA device")
 	}
 	ports := allPorts(h, profile.devices())
-	if slices.ContainsFunc(ports, func(p port) bool { return p.spare == "" }) {
+	if slices.ContainsFunc(ports, func(p port) bool { return p.spare == "" && (p.State.IsKnown() || p.seemsUp()) }) {
 		return each(ports, judgeState)
 	}
 	if ValidateDevices(h, profile.devices()) != nil {

@@ -23,6 +23,8 @@ func pkeys(keys ...host.PKey) func(rig) {
 
 var portScenarios = map[string][]scenario{
 	"port.state": {
+		{name: "a bond's member down", spoil: func(r rig) { r.bondedTwin().State = host.Known(host.PortDown) }, want: checks.Pass},
+		{name: "no sign of life", spoil: func(r rig) { r.port().State, r.port().Physical = needsRoot[host.PortState](), needsRoot[string]() }, want: checks.Fail},
 		{name: "active", want: checks.Pass},
 		{name: "no device", spoil: func(r rig) { r.Devices = nil }, want: checks.Skip},
 		{name: "spare", spoil: func(r rig) { r.unplug(&r.twin(secondCard, secondSlot).Ports[0]) }, want: checks.Pass},
@@ -61,6 +63,7 @@ var portScenarios = map[string][]scenario{
 		{name: "unreadable", spoil: func(r rig) { r.infiniBand(); r.port().Rate = needsRoot[host.Rate]() }, want: checks.Unknown},
 	},
 	"port.errors": {
+		{name: "one garbled", spoil: func(r rig) { r.port().UnreadCounters = []string{"symbol_error"} }, want: checks.Unknown},
 		{name: "none", want: checks.Pass},
 		{name: "nine link downs", spoil: counter("link_downed", 9), want: checks.Pass},
 		{name: "ten link downs", spoil: counter("link_downed", 10), want: checks.Warn, says: "link_downed 10"},
@@ -96,7 +99,11 @@ func TestCeiling(t *testing.T) {
 		}, 100, 53.1, sample.Card},
 		{"a switch's uplink", func(r rig) { r.behindSwitch(); r.train(uplink, link(2, 16), link(3, 16)) }, 100, 58.5, uplink},
 		{"QDR's encoding", func(r rig) { r.infiniBand(); r.port().Rate = rate(40, 4, "QDR") }, 40, 32, checks.ByPort},
-		{"40 GbE has none", func(r rig) { r.port().Rate = rate(40, 4, "QDR") }, 40, 40, checks.ByPort},
+		{"40 GbE has none", func(r rig) {
+			r.port().Rate = rate(40, 4, "QDR")
+			r.wire(func(i *host.Interface) { i.SpeedMbps = host.Known(40000) })
+		}, 40, 40, checks.ByPort},
+		{"a mode that the driver cannot name", func(r rig) { r.port().Rate = rate(40, 4, "QDR") }, 100, 100, checks.ByPort},
 		{"a driver that rounds its rate", func(r rig) {
 			r.device().Driver, r.port().Rate = "bnxt_en", rate(40, 4, "QDR")
 			r.card(func(f *host.PCIFunction) { f.Vendor = 0x14e4 })

@@ -77,7 +77,27 @@ func (p port) board() string {
 }
 
 // wires returns the physical interfaces below the port.
-func (p port) wires() []host.Interface { return p.h.Wires(p.Interface) }
+func (p port) wires() []host.Interface {
+	return slices.DeleteFunc(p.stack(p.Interface), func(i host.Interface) bool { return len(i.Lowers) > 0 || i.Bond })
+}
+
+// stack returns an interface and those below it, the lowest first, less a
+// bridge's other ports: they are no business of this port's.
+func (p port) stack(top string) []host.Interface {
+	stack := p.h.Stack(top)
+	if p.device.Software || !slices.ContainsFunc(stack, isBridge) {
+		return stack
+	}
+	ours := func(i host.Interface) bool { return i.PCI == p.device.PCI }
+	return slices.DeleteFunc(stack, func(i host.Interface) bool {
+		if master := p.h.Interfaces[i.Master]; master.Bond {
+			i = master
+		}
+		return !slices.ContainsFunc(p.h.Stack(i.Name), ours)
+	})
+}
+
+func isBridge(i host.Interface) bool { return i.Kind == "bridge" }
 
 // addressed returns the interface that holds the port's best GID.
 func (p port) addressed() host.Interface {
@@ -90,6 +110,7 @@ func (p port) addressed() host.Interface {
 
 // rateGbps prefers an Ethernet interface's speed to the port's own figure,
 // which most drivers round to an InfiniBand rate and software devices make up.
+// Mellanox's is exact, but for the 40 that it gives for a mode that it does not know.
 func (p port) rateGbps() float64 {
 	speed := float64(p.h.Interfaces[p.Interface].SpeedMbps.Or(0)) / 1000
 	own := p.Rate.Or(host.Rate{}).Gbps
@@ -98,7 +119,7 @@ func (p port) rateGbps() float64 {
 		return speed
 	case fabric != RoCE && fabric != IWARP:
 		return own
-	case p.isMellanox() || len(p.wires()) != 1:
+	case p.isMellanox() && own != 40 || len(p.wires()) != 1:
 		return cmp.Or(own, speed)
 	}
 	return cmp.Or(speed, own)

@@ -52,7 +52,31 @@ func allPorts(h *host.Facts, names []string) []port {
 			ports = append(ports, p)
 		}
 	}
+	if len(names) == 0 {
+		excuseHelpers(ports)
+	}
 	return ports
+}
+
+// excuseHelpers sets aside the ports that are not meant to carry RDMA traffic
+// themselves, as long as another does.
+func excuseHelpers(ports []port) {
+	works := func(p port) bool { return p.spare == "" && p.active() && len(p.GIDs.Or(nil)) > 0 }
+	carried := map[string]bool{} // by bond
+	for _, p := range ports {
+		if works(p) {
+			carried[p.bond().Name] = true
+		}
+	}
+	for i, p := range ports {
+		switch bond := p.bond().Name; {
+		case p.spare != "" || works(p):
+		case p.NoGIDTable && p.fabric() == RoCE && len(carried) > 0:
+			ports[i].spare = "a representor, or a port with RoCE turned off"
+		case bond != "" && carried[bond]:
+			ports[i].spare = "a member of " + bond + " that is down or stands by: see nic.bond"
+		}
+	}
 }
 
 // counted returns the ports that count.
@@ -84,6 +108,22 @@ func hasNode(h *host.Facts, d *host.Device) bool {
 
 func (p port) active() bool { return p.State.Or(host.PortActive) == host.PortActive }
 
+// seemsUp takes a link that is up as a sign, where the state cannot be read.
+func (p port) seemsUp() bool {
+	return p.active() && (p.State.IsKnown() || p.Physical.Or("") == "LinkUp")
+}
+
+// bond returns the bond that the port's interface is, or is a member of.
+func (p port) bond() host.Interface {
+	iface := p.h.Interfaces[p.Interface]
+	for _, candidate := range []host.Interface{iface, p.h.Interfaces[iface.Master]} {
+		if candidate.Bond {
+			return candidate
+		}
+	}
+	return host.Interface{}
+}
+
 // inUse reports whether the port is up or trying to be.
 func (p port) inUse() bool {
 	if p.State.Or("") != host.PortDown {
@@ -108,15 +148,12 @@ func (p port) answersTo(name string) bool {
 
 // interfaceNames returns the port's interface, and those above and below it.
 func (p port) interfaceNames() []string {
-	names := []string{p.Interface}
+	names := append([]string{p.Interface, p.bond().Name}, p.Children...)
 	for _, gid := range p.GIDs.Or(nil) {
 		names = append(names, gid.Interface)
 	}
-	for _, iface := range p.h.Stack(p.Interface) {
+	for _, iface := range p.stack(p.Interface) {
 		names = append(names, iface.Name)
-	}
-	if master := p.h.Interfaces[p.h.Interfaces[p.Interface].Master]; master.Bond {
-		names = append(names, master.Name)
 	}
 	return distinct(slices.DeleteFunc(names, func(name string) bool { return name == "" }), func(name string) string { return name })
 }

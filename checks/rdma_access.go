@@ -9,13 +9,13 @@ import (
 )
 
 var rdmaAccess = Check{
-	ID: "rdma.access",
+	ID: "rdma.access", sharedCauses: true,
 	Doc: "Programs can open the devices. " +
 		"They need the device's node, libibverbs and the provider for its driver; without one of them they see no device at all.",
 	Reads:   "/dev/infiniband and the library folders. On a live host it also opens each device.",
 	Expects: "Fails if one of the three is missing, or if a device does not open.",
 	Run: func(h *host.Facts, p *Profile) []Finding {
-		return orSkip(oneEach(each(perDevice(counted(h, p)), judgeAccess)), noPorts)
+		return orSkip(each(perDevice(counted(h, p)), judgeAccess), noPorts)
 	},
 }
 

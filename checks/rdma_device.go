@@ -44,7 +44,7 @@ func judgeDevices(h *host.Facts, p *Profile) []Finding {
 		}
 	}
 	// The profile's count is of the whole host, whatever --device narrows the other checks to.
-	inUse := len(counted(h, &Profile{Devices: p.Devices}))
+	inUse := countPorts(counted(h, &Profile{Devices: p.Devices}))
 	if inUse < p.Ports && len(findings) == 0 {
 		findings = append(findings, Finding{
 			Status: Fail, Summary: fmt.Sprintf("%s in use; the profile expects %d", plain.Count(inUse, "port"), p.Ports),
@@ -56,6 +56,15 @@ func judgeDevices(h *host.Facts, p *Profile) []Finding {
 		return findings
 	}
 	return []Finding{pass("", plain.Count(len(h.Devices), "RDMA device"), "at least "+plain.Count(max(1, p.Ports), "port"))}
+}
+
+// countPorts leaves out virtual functions of a port that is counted itself.
+func countPorts(ports []port) int {
+	functions := map[string]bool{}
+	for _, p := range ports {
+		functions[p.device.PCI] = p.device.PCI != ""
+	}
+	return len(slices.DeleteFunc(ports, func(p port) bool { return functions[p.function().PhysFn] }))
 }
 
 func noDevice(orphans []host.PCIFunction) Finding {
@@ -75,10 +84,13 @@ func noDevice(orphans []host.PCIFunction) Finding {
 }
 
 func adaptersWithoutDevice(h *host.Facts) []host.PCIFunction {
-	served := map[string]bool{}
+	served, bondedCards := map[string]bool{}, map[string]bool{}
 	for _, d := range h.Devices {
 		if !d.Software {
 			served[d.PCI] = true
+		}
+		if strings.Contains(d.Name, "_bond_") { // a container does not see the members' interfaces
+			bondedCards[cardOf(d.PCI)] = true
 		}
 	}
 	if served[""] && h.Source != host.Live {
@@ -88,7 +100,7 @@ func adaptersWithoutDevice(h *host.Facts) []host.PCIFunction {
 	for _, address := range slices.Sorted(maps.Keys(h.PCI)) {
 		f := h.PCI[address]
 		givenAway := strings.Contains(f.Driver, "vfio") || f.Driver == "pci-stub" || f.RDMAElsewhere
-		if f.IsRDMAAdapter() && !served[address] && !f.IsVirtualFunction() && !f.Bonded && !givenAway {
+		if f.IsRDMAAdapter() && !served[address] && !f.IsVirtualFunction() && !f.Bonded && !bondedCards[cardOf(address)] && !givenAway {
 			orphans = append(orphans, f)
 		}
 	}

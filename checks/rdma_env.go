@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -75,7 +76,20 @@ func judgeDeviceList(h *host.Facts, setting string, entries []string, filter dev
 	missing := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool {
 		return slices.ContainsFunc(ports, func(p port) bool { matches, relevant := filter(entry, p); return matches || !relevant })
 	})
-	if len(missing) == 0 {
+	aboutRDMA, namesOneInUse := false, false
+	for _, p := range ports {
+		for _, entry := range entries {
+			matches, relevant := filter(entry, p)
+			aboutRDMA, namesOneInUse = aboutRDMA || relevant, namesOneInUse || matches && p.spare == ""
+		}
+	}
+	ports = slices.DeleteFunc(ports, func(p port) bool { return p.spare != "" })
+	summary := "names " + strings.TrimPrefix(plain.List(missing, 8), "=") + ", which this host lacks"
+	switch {
+	case len(missing) > 0:
+	case aboutRDMA && !namesOneInUse && len(ports) > 0:
+		summary = "names only ports that are down, or not given to this container"
+	default:
 		return pass(setting, h.Env[setting], expected)
 	}
 	var present []string
@@ -84,8 +98,7 @@ func judgeDeviceList(h *host.Facts, setting string, entries []string, filter dev
 	}
 	return Finding{
 		Subject: setting, Status: Fail, Observed: h.Env[setting], Expected: expected,
-		Summary: "names " + strings.TrimPrefix(plain.List(missing, 8), "=") + ", which this host lacks",
-		Advice:  "Correct or unset " + setting + ". The host has " + plain.List(present, 16) + ".",
+		Summary: summary, Advice: "Correct or unset " + setting + ". Ports in use: " + cmp.Or(plain.List(present, 16), "none") + ".",
 	}
 }
 

@@ -33,6 +33,11 @@ func env(pairs ...string) func(rig) {
 
 var rdmaScenarios = map[string][]scenario{
 	"rdma.device": {
+		{name: "a VF does not stand in for a dead port", spoil: func(r rig) { r.virtualTwin(); r.profile.Ports = 2 }, want: checks.Fail},
+		{name: "a bonded card seen from a container", spoil: func(r rig) {
+			r.device().Name = "mlx5_bond_0"
+			r.function("0000:19:00.1", func(f *host.PCIFunction) { f.Vendor, f.Class = host.Mellanox, 0x020000 })
+		}, want: checks.Pass},
 		{name: "healthy", want: checks.Pass},
 		{name: "none", spoil: func(r rig) { r.Devices = nil }, want: checks.Fail, says: "though there is an adapter at 0000:19:00.0"},
 		{name: "dead adapter", spoil: deadAdapter(func(*host.PCIFunction) {}), want: checks.Fail, says: "Load mlx5_ib"},
@@ -79,6 +84,7 @@ var rdmaScenarios = map[string][]scenario{
 		{name: "unreadable", spoil: func(r rig) { r.Process = host.Process{} }, want: checks.Unknown},
 	},
 	"rdma.env": {
+		{name: "only a spare port", spoil: func(r rig) { r.unplug(&r.twin(secondCard, secondSlot).Ports[0]); env("NCCL_IB_HCA", "mlx5_1")(r) }, want: checks.Fail},
 		{name: "unset", want: checks.Skip},
 		{name: "right", spoil: env("NCCL_IB_HCA", "=mlx5_0:1", "NCCL_IB_GID_INDEX", "3", "UCX_NET_DEVICES", "mlx5_0:1,eno1"), want: checks.Pass},
 		{name: "prefix", spoil: env("NCCL_IB_HCA", "mlx5"), want: checks.Pass},

@@ -110,6 +110,19 @@ func (r rig) twin(address, parent string) *host.Device {
 	return &r.Devices[1]
 }
 
+// virtualTwin adds mlx5_1 as a virtual function of the first adapter.
+func (r rig) virtualTwin() {
+	r.twin("0000:19:00.2", sample.Slot)
+	r.function("0000:19:00.2", func(f *host.PCIFunction) { f.PhysFn = sample.Card })
+}
+
+// bondedTwin bonds two adapters that keep a device each, and returns the second one's port.
+func (r rig) bondedTwin() *host.Port {
+	second := &r.twin(secondCard, secondSlot).Ports[0]
+	r.bond()
+	return second
+}
+
 const uplink, nicPort, gpuPort, gpu = "0000:40:00.0", "0000:41:00.0", "0000:41:01.0", "0000:43:00.0"
 
 // behindSwitch puts a PCIe switch between the slot and the card, with a GPU on its other port.
@@ -125,7 +138,9 @@ func (r rig) behindSwitch() {
 
 // above stacks a virtual interface on others, and moves the port's addresses to it.
 func (r rig) above(name string, lowers ...string) {
-	r.iface(name, func(i *host.Interface) { i.Lowers, i.MTU = lowers, host.Known(9000) })
+	r.iface(name, func(i *host.Interface) {
+		i.Lowers, i.MTU, i.Kind = lowers, host.Known(9000), strings.TrimRight(name, "0123456789")
+	})
 	gids := r.port().GIDs.Or(nil)
 	for i := 2; i < len(gids); i++ {
 		gids[i].Interface = name

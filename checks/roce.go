@@ -72,7 +72,7 @@ func (p port) headerBytes() int {
 // mtuStack returns the interfaces whose MTU bounds the port's, the lowest
 // first. A bond sets its members' itself.
 func (p port) mtuStack() []host.Interface {
-	return slices.DeleteFunc(p.h.Stack(p.addressed().Name), func(i host.Interface) bool {
+	return slices.DeleteFunc(p.stack(p.addressed().Name), func(i host.Interface) bool {
 		return p.h.Interfaces[i.Master].Bond && i.Name != p.addressed().Name
 	})
 }
@@ -121,9 +121,13 @@ func judgeMTU(p port) Finding {
 		change.Warning = "The switch and the peers must take jumbo frames too, or large packets are lost."
 		changes = append(changes, change)
 	}
+	advice := fmt.Sprintf("Once the switch takes jumbo frames, --fix --allow network sets MTU %d.", target)
+	if slices.ContainsFunc(p.mtuStack(), isBridge) {
+		changes = holdAll(changes, "a bridge's other ports would have to follow")
+		advice = fmt.Sprintf("Once the switch takes jumbo frames, set MTU %d on the bridge and on all its ports.", target)
+	}
 	return Finding{
-		Subject: p.subject, Status: Warn, Summary: observed + ", not 4096", Observed: observed, Expected: expected,
-		Advice:  fmt.Sprintf("Once the switch takes jumbo frames, --fix --allow network sets MTU %d.", target),
+		Subject: p.subject, Status: Warn, Summary: observed + ", not 4096", Observed: observed, Expected: expected, Advice: advice,
 		Changes: tune.Together("mtu "+p.addressed().Name, changes...),
 	}
 }

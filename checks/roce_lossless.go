@@ -139,25 +139,6 @@ func (l lane) unmappedPorts() []int {
 	})
 }
 
-// etsFault says what is wrong with the lossless priority's share of the link.
-func (l lane) etsFault() string {
-	ets, known := l.dcb.ETS.Get()
-	class := ets.Class[l.priority()] & 7
-	sharers := 0
-	for _, other := range ets.Class {
-		if other == class {
-			sharers++
-		}
-	}
-	switch share, shaped := int(ets.Share[class]), ets.Algorithm[class] == host.AlgorithmETS; {
-	case l.profile.ETSShare > 0 && (!known || sharers > 1 || !shaped || share < l.profile.ETSShare):
-		return fmt.Sprintf("priority %d has no ETS class of its own with %d%% of the link", l.priority(), l.profile.ETSShare)
-	case known && shaped && share == 0:
-		return fmt.Sprintf("the ETS class of priority %d has no share of the link", l.priority())
-	}
-	return ""
-}
-
 // changes returns all that the wire lacks of a lossless lane.
 func (l lane) changes() []tune.Change {
 	name, wanted, onto := l.wire.Name, l.wanted(), host.Priorities(1<<l.priority())
@@ -175,11 +156,7 @@ func (l lane) changes() []tune.Change {
 		changes = append(changes, tune.AppPriority(name, host.SelectDSCP, dscp, l.mapped(host.SelectDSCP, dscp), onto))
 	}
 	if ets, known := l.dcb.ETS.Get(); known && l.profile.ETSShare > 0 && l.etsFault() != "" {
-		share := uint8(min(l.profile.ETSShare, 100))
-		split := host.ETS{Willing: ets.Willing, Classes: ets.Classes}
-		split.Class[l.priority()], split.Share[0], split.Share[1] = 1, 100-share, share
-		split.Algorithm[0], split.Algorithm[1] = host.AlgorithmETS, host.AlgorithmETS
-		changes = append(changes, tune.ETS(name, ets, split))
+		changes = append(changes, tune.ETS(name, ets, withOwnClass(ets, l.priority(), min(l.profile.ETSShare, 99))))
 	}
 	for _, tcp := range l.unmappedPorts() {
 		if l.takesPortEntries() {

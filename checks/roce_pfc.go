@@ -130,7 +130,7 @@ func judgeQoS(l lane) (f Finding, fixable bool) {
 	}
 	const fix = "--fix --allow network sets it."
 	class, classKnown := l.port.defaultClass().Get()
-	tagged := slices.ContainsFunc(l.port.h.Stack(l.port.addressed().Name), func(i host.Interface) bool { return len(i.Lowers) > 0 && !i.Bond })
+	tagged := slices.ContainsFunc(l.port.stack(l.port.addressed().Name), func(i host.Interface) bool { return i.Kind == "vlan" })
 	byTag := tagged && !l.trustsDSCP()
 	switch unmapped := l.unmappedPorts(); {
 	case l.etsFault() != "" && l.profile.ETSShare > 0:

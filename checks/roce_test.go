@@ -46,6 +46,11 @@ func smbDirect(driver string) func(rig) {
 
 var smbETS = host.ETS{Classes: 8, Class: [8]uint8{3: 1}, Algorithm: [8]uint8{2, 2}, Share: [8]uint8{70, 30}}
 
+// siteETS has three shaped classes, and a strict one for priority 6.
+func siteETS(rest, smb, backup uint8) host.ETS {
+	return host.ETS{Classes: 8, Class: [8]uint8{3: 1, 4: 2, 6: 3}, Algorithm: [8]uint8{2, 2, 2}, Share: [8]uint8{rest, smb, backup}}
+}
+
 var setETS = "ens1f0 ETS=" + tune.ETS("", host.ETS{}, smbETS).To
 
 const (
@@ -60,6 +65,12 @@ var heldGroup = []string{"held: " + setPFC, "held: " + pauseOff, "held: " + mapD
 
 var roceScenarios = map[string][]scenario{
 	"roce.gid": {
+		{name: "a bond's standby", spoil: func(r rig) { r.bondedTwin().GIDs = host.Known([]host.GID{}) }, want: checks.Pass},
+		{name: "a representor", spoil: func(r rig) {
+			p := &r.twin(secondCard, secondSlot).Ports[0]
+			p.GIDs, p.NoGIDTable = host.Known([]host.GID{}), true
+		}, want: checks.Pass},
+		{name: "RoCE turned off", spoil: func(r rig) { r.port().GIDs, r.port().NoGIDTable = host.Known([]host.GID{}), true }, want: checks.Fail},
 		{name: "IPv4", want: checks.Pass, says: "GID 3"},
 		{name: "IPv6", spoil: onlyGID("2001:db8::1", host.GIDv2), want: checks.Pass},
 		{name: "link-local", spoil: onlyGID("fe80::1", host.GIDv2), want: checks.Warn},
@@ -71,6 +82,11 @@ var roceScenarios = map[string][]scenario{
 		{name: "EFA", spoil: func(r rig) { r.device().Driver = "efa" }, want: checks.Skip},
 	},
 	"roce.mtu": {
+		{name: "a bridge's other ports are not ours", spoil: func(r rig) {
+			r.above("bridge0", sample.Interface, "tap0")
+			mtu("tap0", 1400)(r)
+			mtu("bridge0", 1500)(r)
+		}, want: checks.Warn, says: "bridge0", fix: []string{"held: bridge0 mtu=9000"}},
 		{name: "just enough", spoil: mtu(sample.Interface, 4192), want: checks.Pass},
 		{name: "a byte short", spoil: mtu(sample.Interface, 4191), want: checks.Warn, says: "2048", fix: []string{"ens1f0 mtu=9000"}},
 		{name: "Soft-RoCE needs less", spoil: func(r rig) { mtu(sample.Interface, 4176)(r); r.device().Software = true }, want: checks.Pass},
@@ -108,6 +124,11 @@ var roceScenarios = map[string][]scenario{
 		{name: "InfiniBand", spoil: rig.infiniBand, want: checks.Skip},
 	},
 	"roce.qos": {
+		{name: "a macvlan has no tag", spoil: func(r rig) { r.dcb(func(d *host.DCB) { d.Apps = nil }); r.above("macvlan0", sample.Interface) }, want: checks.Warn, fix: []string{mapDSCP}},
+		{name: "SMB Direct keeps the site's classes", spoil: func(r rig) {
+			smbDirect("bnxt_en")(r)
+			r.dcb(func(d *host.DCB) { d.ETS = host.Known(siteETS(35, 25, 40)) })
+		}, want: checks.Warn, fix: []string{"ens1f0 ETS=" + tune.ETS("", host.ETS{}, siteETS(32, 30, 38)).To, mapSMB}},
 		{name: "whole chain", want: checks.Pass},
 		{name: "PFC off", spoil: lossy(func(rig) {}), want: checks.Skip},
 		{name: "ToS unseen", spoil: func(r rig) { r.port().DefaultToS = host.Unreadable[int]("configfs") }, want: checks.Unknown, says: "mkdir"},

@@ -21,32 +21,48 @@ var sysctlARP = Check{
 	Expects: "Where a subnet is shared: arp_ignore 1 or 2 with arp_announce 2, or arp_filter 1; and a source route for each address.",
 	Changes: "With --allow network, sets arp_ignore 1 and arp_announce 2 on those interfaces. " +
 		"Held until the source routes exist, because without them these settings cut an address off.",
-	Run: func(h *host.Facts, profile *Profile) []Finding {
-		// A port that was not named still answers ARP for one that was.
-		sharing, ours := map[netip.Prefix][]host.Interface{}, map[string]bool{}
-		for _, p := range allPorts(h, profile.devices()) {
-			for _, name := range p.interfaceNames() {
-				if _, seen := ours[name]; !seen && h.Interfaces[name].Up.Or(true) {
-					for _, subnet := range h.Interfaces[name].Subnets {
-						sharing[subnet] = append(sharing[subnet], h.Interfaces[name])
-					}
+	Run: judgeARP,
+}
+
+// A subnet holds the RDMA interfaces that are in it.
+type subnet struct {
+	interfaces []host.Interface
+	ports      int  // that they belong to
+	counts     bool // one of those ports does
+}
+
+func judgeARP(h *host.Facts, profile *Profile) []Finding {
+	subnets, seen := map[netip.Prefix]subnet{}, map[string]bool{}
+	why := ""
+	ports := allPorts(h, profile.devices()) // one that was not named still answers ARP for one that was
+	for _, p := range ports {
+		joined := map[netip.Prefix]bool{}
+		for _, name := range p.interfaceNames() {
+			iface := h.Interfaces[name]
+			if why = cmp.Or(why, iface.DefaultRoute.Why()); seen[name] || !iface.Up.Or(true) {
+				continue
+			}
+			seen[name] = true
+			for _, prefix := range iface.Subnets {
+				s := subnets[prefix]
+				if !joined[prefix] {
+					s.ports++
 				}
-				ours[name] = ours[name] || p.spare == ""
+				joined[prefix], s.interfaces, s.counts = true, append(s.interfaces, iface), s.counts || p.spare == ""
+				subnets[prefix] = s
 			}
 		}
-		var findings []Finding
-		for _, subnet := range slices.SortedFunc(maps.Keys(sharing), netip.Prefix.Compare) {
-			if all := sharing[subnet]; len(all) > 1 && slices.ContainsFunc(all, func(i host.Interface) bool { return ours[i.Name] }) {
-				findings = append(findings, judgeSubnet(h, subnet, all))
-			}
+	}
+	var findings []Finding
+	for _, prefix := range slices.SortedFunc(maps.Keys(subnets), netip.Prefix.Compare) {
+		if s := subnets[prefix]; s.ports > 1 && s.counts {
+			findings = append(findings, judgeSubnet(h, prefix, s.interfaces))
 		}
-		for _, iface := range h.Interfaces {
-			if why := iface.DefaultRoute.Why(); why != "" && len(findings) == 0 && len(ours) > 1 {
-				return []Finding{unknown("", "the subnets", why, "one interface in each subnet")}
-			}
-		}
-		return orSkip(findings, "no two RDMA interfaces share a subnet")
-	},
+	}
+	if len(findings) == 0 && why != "" && len(ports) > 1 {
+		return []Finding{unknown("", "the subnets", why, "one port in each subnet")}
+	}
+	return orSkip(findings, "no two RDMA ports share a subnet")
 }
 
 func judgeSubnet(h *host.Facts, subnet netip.Prefix, interfaces []host.Interface) Finding {

@@ -21,6 +21,7 @@ type Interface struct {
 
 	Master   string   `json:"master,omitempty"` // the bond, bridge or VRF that it is a member of
 	Lowers   []string `json:"lowers,omitempty"` // a bond's members, a VLAN's parent
+	Kind     string   `json:"kind,omitempty"`   // vlan, bridge, ...; empty for most
 	Bond     bool     `json:"bond,omitempty"`
 	BondMode string   `json:"bond_mode,omitempty"`
 
@@ -42,10 +43,6 @@ type Interface struct {
 
 // Stack returns an interface and all those below it, the lowest first.
 func (f *Facts) Stack(name string) []Interface { return stackOf(f.Interfaces, name) }
-
-// Wires returns the physical interfaces that carry an interface's traffic:
-// itself, or a bond's members, or what is below a VLAN.
-func (f *Facts) Wires(name string) []Interface { return wiresBelow(f.Interfaces, name) }
 
 func stackOf(interfaces map[string]Interface, top string) []Interface {
 	var stack []Interface

@@ -77,6 +77,6 @@ type IRQ struct {
 	Number    int          `json:"number"`
 	CPUs      Fact[CPUSet] `json:"cpus,omitzero"`      // where it is allowed to run
 	Effective CPUSet       `json:"effective,omitzero"` // where it does run; read only if it has a choice
-	Name      string       `json:"name,omitempty"`     // its handler; read only if it may run far from the device
+	Name      string       `json:"name,omitempty"`     // its handler; read for the first, and for those that may run far from the device
 	Managed   bool         `json:"managed,omitempty"`  // the kernel places it and refuses changes
 }

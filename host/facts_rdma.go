@@ -50,18 +50,21 @@ const (
 
 // A Port is one port of an RDMA device.
 type Port struct {
-	Number    int             `json:"number"`
-	State     Fact[PortState] `json:"state,omitzero"`
-	Physical  Fact[string]    `json:"physical_state,omitzero"` // LinkUp, Polling, Disabled, ...
-	LinkLayer Fact[string]    `json:"link_layer,omitzero"`
-	Rate      Fact[Rate]      `json:"rate,omitzero"`
-	LID       Fact[int]       `json:"lid,omitzero"`
-	Interface string          `json:"interface,omitempty"` // the base interface; VLANs above it appear in GIDs
-	GIDs      Fact[[]GID]     `json:"gids,omitzero"`       // the entries in use
-	PKeys     Fact[[]PKey]    `json:"pkeys,omitzero"`      // the entries in use
+	Number     int             `json:"number"`
+	State      Fact[PortState] `json:"state,omitzero"`
+	Physical   Fact[string]    `json:"physical_state,omitzero"` // LinkUp, Polling, Disabled, ...
+	LinkLayer  Fact[string]    `json:"link_layer,omitzero"`
+	Rate       Fact[Rate]      `json:"rate,omitzero"`
+	LID        Fact[int]       `json:"lid,omitzero"`
+	Interface  string          `json:"interface,omitempty"`    // the base interface; VLANs above it appear in GIDs
+	GIDs       Fact[[]GID]     `json:"gids,omitzero"`          // the entries in use
+	NoGIDTable bool            `json:"no_gid_table,omitempty"` // as on a representor, or with RoCE turned off
+	Children   []string        `json:"children,omitempty"`     // the IPoIB interfaces of other partitions
+	PKeys      Fact[[]PKey]    `json:"pkeys,omitzero"`         // the entries in use
 
 	// Counters holds error and congestion counters since boot, by their sysfs names.
-	Counters Fact[map[string]uint64] `json:"counters,omitzero"`
+	Counters       Fact[map[string]uint64] `json:"counters,omitzero"`
+	UnreadCounters []string                `json:"unread_counters,omitempty"`
 
 	DefaultToS  Fact[int] `json:"default_tos,omitzero"`  // of rdma_cm connections
 	ForcedClass Fact[int] `json:"forced_class,omitzero"` // OFED's traffic class for all queue pairs

@@ -13,11 +13,12 @@ import (
 func ReadCounters(device string, port int) map[string]uint64 {
 	t, folder := newTree(""), rdmaFolder+"/"+device
 	iface := cmp.Or(t.text(folder+"/parent").Or(""), t.portInterface(folder, Port{Number: port}))
-	return t.counters(fmt.Sprintf("%s/ports/%d", folder, port), iface).Or(nil)
+	counters, _ := t.counters(fmt.Sprintf("%s/ports/%d", folder, port), iface)
+	return counters.Or(nil)
 }
 
 // counters reads only those that tell of errors, loss or congestion: each read may ask the firmware.
-func (t *tree) counters(portFolder, iface string) Fact[map[string]uint64] {
+func (t *tree) counters(portFolder, iface string) (read Fact[map[string]uint64], unread []string) {
 	counters := map[string]uint64{}
 	var trouble string
 	add := func(folder, name string) {
@@ -25,7 +26,9 @@ func (t *tree) counters(portFolder, iface string) Fact[map[string]uint64] {
 		if n, ok := count.Get(); ok {
 			counters[clean(name)] = n
 		}
-		trouble = cmp.Or(trouble, count.Why())
+		if count.Why() != "" && !strings.Contains(count.Why(), "no PMA") { // which is how a virtual function says that it has none
+			trouble, unread = cmp.Or(trouble, count.Why()), append(unread, clean(name))
+		}
 	}
 	for _, folder := range []string{portFolder + "/hw_counters", portFolder + "/counters"} {
 		for _, name := range t.names(folder) {
@@ -38,9 +41,9 @@ func (t *tree) counters(portFolder, iface string) Fact[map[string]uint64] {
 		add(netFolder+"/"+iface+"/statistics", "rx_crc_errors")
 	}
 	if len(counters) == 0 {
-		return Unreadable[map[string]uint64](trouble)
+		return Unreadable[map[string]uint64](trouble), nil
 	}
-	return Known(counters)
+	return Known(counters), unread
 }
 
 func tellsOfTrouble(counter string) bool {

@@ -33,7 +33,7 @@ func (t *tree) irqs(functionFolder string, local CPUSet) Fact[[]IRQ] {
 		if allowed.Len() > 1 {
 			irq.Effective = value(t, folder+"/effective_affinity_list", ParseCPUs).Or(CPUSet{})
 		}
-		if !allowed.Without(local).IsZero() {
+		if len(irqs) == 0 || !allowed.Without(local).IsZero() {
 			irq.Name = t.handler(folder)
 		}
 		_, mode, err := t.resolve(folder + "/smp_affinity_list")

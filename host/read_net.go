@@ -35,6 +35,9 @@ func (t *tree) interfaces(devices []Device, functions *pciScan) map[string]Inter
 		for _, p := range d.Ports {
 			ethernet := p.LinkLayer.Or("") != InfiniBand
 			add(p.Interface, ethernet)
+			for _, child := range p.Children {
+				add(child, ethernet)
+			}
 			for _, gid := range p.GIDs.Or(nil) {
 				add(gid.Interface, ethernet)
 			}
@@ -59,6 +62,12 @@ func (t *tree) netInterface(name, folder string, functions *pciScan) Interface {
 		Master:  clean(t.linkName(folder + "/master")),
 		Lowers:  t.lowers(name),
 		Bond:    t.exists(folder + "/bonding"),
+	}
+	uevent, _ := t.read(folder + "/uevent")
+	if kind, _ := field(uevent, "DEVTYPE", "="); kind != "" {
+		iface.Kind = clean(kind)
+	} else if t.exists(folder+"/bridge") || t.exists(folder+"/brif") {
+		iface.Kind = "bridge"
 	}
 	iface.Driver = cmp.Or(clean(t.linkName(folder+"/device/driver")), functions.driver(iface.PCI))
 	// An interface that is down refuses to say, and a bond has its own view of a member.

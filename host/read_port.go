@@ -19,12 +19,15 @@ func (t *tree) port(d *Device, deviceFolder string, number int, wantedGIDs []int
 		LinkLayer: value(t, folder+"/link_layer", parseLinkLayer),
 		Rate:      value(t, folder+"/rate", parseRate),
 	}
-	p.GIDs = t.gids(folder, p.LinkLayer.Or("") != InfiniBand && d.Transport == TransportIB, wantedGIDs)
+	p.GIDs, p.NoGIDTable = t.gids(folder, p.LinkLayer.Or("") != InfiniBand && d.Transport == TransportIB, wantedGIDs)
 	p.Interface = cmp.Or(d.Parent, t.portInterface(deviceFolder, p))
-	p.Counters = t.counters(folder, p.Interface)
+	p.Counters, p.UnreadCounters = t.counters(folder, p.Interface)
 	switch {
 	case p.LinkLayer.Or("") == InfiniBand:
 		p.LID, p.PKeys = t.hex(folder+"/lid"), t.pkeys(folder+"/pkeys")
+		if names := t.interfacesOfPort(deviceFolder, number); len(names) > 1 {
+			p.Children = names[1:]
+		}
 	case d.Transport == TransportIB:
 		p.DefaultToS = t.defaultToS(d.Name, number)
 		if class := value(t, fmt.Sprintf("%s/tc/%d/traffic_class", deviceFolder, number), parseForcedClass); class.IsKnown() {
@@ -82,10 +85,10 @@ func parseRate(text string) (Rate, error) {
 // known. Until then no hole ends it. A table has up to 1024 entries, a read each.
 const gidLookahead = 16
 
-func (t *tree) gids(folder string, roce bool, wanted []int) Fact[[]GID] {
+func (t *tree) gids(folder string, roce bool, wanted []int) (table Fact[[]GID], hasNoSlots bool) {
 	names, err := t.list(folder + "/gids")
 	if err != nil {
-		return failed[[]GID](t, folder+"/gids", err)
+		return failed[[]GID](t, folder+"/gids", err), false
 	}
 	gids := []GID{}
 	var trouble string
@@ -106,9 +109,9 @@ func (t *tree) gids(folder string, roce bool, wanted []int) Fact[[]GID] {
 		haveBest = haveBest || !roce || gid.Type == GIDv2 && gid.Address.Is4() && !gid.Address.IsLinkLocalUnicast()
 	}
 	if len(gids) == 0 && trouble != "" {
-		return Unreadable[[]GID]("GID " + trouble)
+		return Unreadable[[]GID]("GID " + trouble), false
 	}
-	return Known(gids)
+	return Known(gids), len(names) == 0
 }
 
 // unusedOldGID is what an unused entry reads on old kernels: a prefix alone.
@@ -142,16 +145,24 @@ func (t *tree) portInterface(deviceFolder string, p Port) string {
 	if name, ok := t.text(fmt.Sprintf("%s/ports/%d/gid_attrs/ndevs/0", deviceFolder, p.Number)).Get(); ok {
 		return name
 	}
-	best := ""
+	if names := t.interfacesOfPort(deviceFolder, p.Number); len(names) > 0 {
+		return names[0]
+	}
+	return ""
+}
+
+// interfacesOfPort puts the shortest name first, which is that of the parent
+// of IPoIB children or of representors.
+func (t *tree) interfacesOfPort(deviceFolder string, port int) []string {
+	var names []string
 	for _, name := range t.names(deviceFolder + "/device/net") {
 		folder := deviceFolder + "/device/net/" + name
-		number := 1 + max(t.count(folder+"/dev_port").Or(0), t.hex(folder+"/dev_id").Or(0))
-		// The shortest name is the parent of an IPoIB child or of a representor.
-		if number == p.Number && (best == "" || len(name) < len(best)) {
-			best = name
+		if port == 1+max(t.count(folder+"/dev_port").Or(0), t.hex(folder+"/dev_id").Or(0)) {
+			names = append(names, clean(name))
 		}
 	}
-	return clean(best)
+	slices.SortStableFunc(names, func(a, b string) int { return len(a) - len(b) })
+	return names
 }
 
 func (t *tree) defaultToS(device string, port int) Fact[int] {

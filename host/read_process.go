@@ -30,9 +30,11 @@ func (t *tree) process(pid string) Process {
 	if capabilities, err := strconv.ParseUint(mask, 16, 64); err == nil {
 		p.IPCLock = Known(capabilities>>unix.CAP_IPC_LOCK&1 == 1 && !t.inUserNamespace(folder))
 	}
-	list, _ := field(status, "Cpus_allowed_list", ":")
+	list, listed := field(status, "Cpus_allowed_list", ":")
 	if cpus, err := ParseCPUs(list); err == nil && !cpus.IsZero() {
 		p.CPUs = Known(cpus)
+	} else if listed {
+		p.CPUs = Unreadable[CPUSet]("its status holds no list of CPUs")
 	}
 	return p
 }

@@ -171,3 +171,15 @@ func TestWhatATreeLacksIsNotKnownToBeMissing(t *testing.T) {
 	want(t, f.PCI[card].IRQs, `{"unknown":"the tree has no proc/"}`)
 	want(t, f.Process.MemlockBytes, `{"unknown":"the tree has no proc/"}`)
 }
+
+func TestIPoIBChildrenAndUnreadCounters(t *testing.T) {
+	h := fakehost.New(t)
+	added := h.Add(fakehost.Adapter{})
+	h.Interface(added.PCI, "ib0.8001")
+	h.Interface(added.PCI, "ib0")
+	h.PutAll(added.Port+"/counters", fakehost.Files{"symbol_error": "lots", "port_rcv_errors": "N/A (no PMA)"})
+	f := read(t, h)
+	p := f.Devices[0].Ports[0]
+	want(t, [][]string{{p.Interface}, p.Children, p.UnreadCounters}, `[["ib0"],["ib0.8001"],["symbol_error"]]`)
+	want(t, f.Interfaces["ib0.8001"].MTU, `9000`)
+}

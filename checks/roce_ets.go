@@ -1,0 +1,56 @@
+package checks
+
+import (
+	"fmt"
+	"slices"
+
+	"rdma-preflight/host"
+)
+
+// etsFault says what is wrong with the lossless priority's share of the link.
+func (l lane) etsFault() string {
+	ets, known := l.dcb.ETS.Get()
+	class := ets.Class[l.priority()] & 7
+	sharers := 0
+	for _, other := range ets.Class {
+		if other == class {
+			sharers++
+		}
+	}
+	switch share, shaped := int(ets.Share[class]), ets.Algorithm[class] == host.AlgorithmETS; {
+	case l.profile.ETSShare > 0 && (!known || sharers > 1 || !shaped || share < l.profile.ETSShare):
+		return fmt.Sprintf("priority %d has no ETS class of its own with %d%% of the link", l.priority(), l.profile.ETSShare)
+	case known && shaped && share == 0:
+		return fmt.Sprintf("the ETS class of priority %d has no share of the link", l.priority())
+	}
+	return ""
+}
+
+// withOwnClass gives a priority a class of its own with this share of the
+// link. The other classes stay, and divide the rest as they divided the whole.
+func withOwnClass(ets host.ETS, priority, share int) host.ETS {
+	others := slices.Delete(slices.Clone(ets.Class[:]), priority, priority+1)
+	var shaped []int // the classes of other priorities that have a share
+	total := 0
+	for class := range ets.Share {
+		if slices.Contains(others, uint8(class)) && ets.Algorithm[class] == host.AlgorithmETS && ets.Share[class] > 0 {
+			shaped, total = append(shaped, class), total+int(ets.Share[class])
+		}
+	}
+	if total == 0 { // a driver's default, with nothing to keep
+		flat := host.ETS{Willing: ets.Willing, Classes: ets.Classes, Algorithm: [8]uint8{host.AlgorithmETS}, Share: [8]uint8{100}}
+		return withOwnClass(flat, priority, share)
+	}
+	own := ets.Class[priority] & 7
+	for free := uint8(0); slices.Contains(others, own); free++ {
+		own = free // seven priorities leave one of eight classes free
+	}
+	old, left := ets.Share, 100-share
+	ets.Class[priority], ets.Algorithm[own], ets.Share = own, host.AlgorithmETS, [8]uint8{}
+	for _, class := range shaped {
+		part := left * int(old[class]) / total
+		ets.Share[class], left, total = uint8(part), left-part, total-int(old[class])
+	}
+	ets.Share[own] = uint8(share)
+	return ets
+}
