@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/term"
@@ -49,9 +50,9 @@ func progressInWords(p rdma.Progress) string {
 	if p.Gbps == 0 {
 		rate = fmt.Sprintf("%.0f messages/s", p.PerSecond)
 	}
-	text := fmt.Sprintf("%3.0f%%  %v  %s", 100*p.Done, p.Elapsed.Truncate(time.Second), rate)
+	parts := []string{fmt.Sprintf("%3.0f%%", 100*p.Done), p.Elapsed.Truncate(time.Second).String(), rate}
 	for _, name := range slices.Sorted(maps.Keys(p.CounterGrowth)) {
-		text += fmt.Sprintf("  %s +%d", name, p.CounterGrowth[name])
+		parts = append(parts, fmt.Sprintf("%s +%d", name, p.CounterGrowth[name]))
 	}
-	return text
+	return strings.Join(parts, "  ")
 }

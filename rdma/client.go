@@ -192,7 +192,9 @@ func (c *call) drive(ctx context.Context, abort context.CancelCauseFunc, linger 
 	if err == nil {
 		err = linger()
 	}
-	c.end.stop()
+	if c.end.stop(); err != nil {
+		err = c.end.blameLink(err)
+	}
 	c.probe.CounterGrowth = c.end.port.growth(before)
 	return ours, err
 }

@@ -64,7 +64,7 @@ func distribution(trips verbs.RoundTrips, legs float64) *host.Latency {
 		l.Samples += bin.Count
 		// The report keeps four buckets to each doubling.
 		step := time.Duration(1) << max(math.Ilogb(float64(max(bin.From, 1)))-2, 0)
-		from := bin.From / step * step
+		from := bin.From.Truncate(step)
 		if n := len(l.Histogram); n == 0 || l.Histogram[n-1].FromUS != us(from) {
 			l.Histogram = append(l.Histogram, host.Bucket{FromUS: us(from), ToUS: us(from + step)})
 		}

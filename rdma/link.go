@@ -43,10 +43,11 @@ func (e *end) connectDirectly(remote offer, reads int) error {
 	path := verbs.Path{
 		Port: e.port.Port, MTU: e.mtu, LID: remote.LID, ServiceLevel: e.port.serviceLevel(e.trafficClass()),
 		Global: e.needsGIDs() || remote.Global, GID: remote.GID.As16(), GIDIndex: max(e.port.GIDIndex, 0), TrafficClass: e.trafficClass(),
-		ReadsOut: reads, ReadsIn: reads, AckTimeout: 14, // 67 ms, as in perftest
+		ReadsOut: reads, ReadsIn: reads, AckTimeout: 14, Retries: 7, // 67 ms each, as in perftest
 	}
 	if e.port.Software {
-		path.AckTimeout = 16 // its acknowledgements wait for a CPU
+		// Its acknowledgements wait for a CPU, and Soft-RoCE takes 7 retries to mean no limit.
+		path.AckTimeout, path.Retries = 17, 6
 	}
 	ours, theirs := netip.AddrFrom16(e.gid).Unmap(), remote.GID.Unmap()
 	if e.state.Ethernet && ours.Is4() != theirs.Is4() {
@@ -165,9 +166,6 @@ func (e *end) explain(err error, adviceOnSilence string) error {
 	if !ok {
 		return err
 	}
-	if state, queryErr := e.device.Port(e.port.Port); queryErr == nil && !state.Active {
-		return fail("", "Check the cable and the switch port; `rdma-preflight --only port` says more.", "%s lost its link: %w", e.name(), err)
-	}
 	advice := "See what the driver says in dmesg on both hosts."
 	switch failed.Status {
 	case verbs.RetryExceeded, verbs.Flushed:
@@ -178,4 +176,12 @@ func (e *end) explain(err error, adviceOnSilence string) error {
 		advice = "See whether the peer is still running."
 	}
 	return &failure{advice: advice, error: err}
+}
+
+// blameLink names the cause behind any symptom, if the port has gone down.
+func (e *end) blameLink(err error) error {
+	if state, queryErr := e.device.Port(e.port.Port); queryErr != nil || state.Active || describe(err, "").Corrupt {
+		return err
+	}
+	return fail("", "Check the cable and the switch port; `rdma-preflight --only port` says more.", "%s lost its link: %w", e.name(), err)
 }

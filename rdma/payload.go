@@ -26,7 +26,10 @@ func newPattern(seed uint64, from side) pattern {
 // pieces yields the offsets in a queue's message of this size, and what belongs there.
 func (p pattern) pieces(queue, size int) iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
-		for at := 0; at < size && yield(at, p[queue%period:][:min(period, size-at)]); at += period {
+		for at := 0; at < size; at += period {
+			if !yield(at, p[queue%period:][:min(period, size-at)]) {
+				return
+			}
 		}
 	}
 }

@@ -66,13 +66,11 @@ func (s *stock) agree(mtu int) int {
 func (s *stock) keys(ours offer, queue int, remote *offer) {
 	q := ours.Queues[queue]
 	text := fmt.Sprintf("%04x:%04x:%06x:%06x:%08x:%016x:", ours.LID, ours.Reads, q.Number, q.PSN, ours.Key, q.Address)
+	const noSharedQueue = "00000000"
 	if ours.Global {
-		for _, b := range ours.GID.As16() {
-			text += fmt.Sprintf("%02x:", b)
-		}
-		text += "00000000:"
+		text += strings.ReplaceAll(fmt.Sprintf("% x ", ours.GID.As16()), " ", ":") + noSharedQueue + ":"
 	} else {
-		text += "00000000"
+		text += noSharedQueue
 	}
 	answer := s.trade("keys", append([]byte(text), 0))
 	if s.err == nil && remote != nil && !remote.addKeys(string(answer), ours.Global) {

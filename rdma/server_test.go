@@ -74,11 +74,11 @@ func (ts testServer) awaitLog(t *testing.T, text string) {
 }
 
 // probe makes one whole client run.
-func (ts testServer) probe(t *testing.T, device string) host.Probe {
+func (ts testServer) probe(t *testing.T) host.Probe {
 	t.Helper()
 	s := &Session{Peer: ts.address}
 	defer s.Close()
-	return s.Measure(t.Context(), testPort(device), Spec{Iterations: 10})
+	return s.Measure(t.Context(), testPort("roce0"), Spec{Iterations: 10})
 }
 
 func TestOneServerServesAWholeSession(t *testing.T) {
@@ -133,7 +133,7 @@ func TestServerOutlivesBadClients(t *testing.T) {
 	} {
 		_, _ = io.WriteString(ts.dial(t), tc.sent) // the server may hang up first
 		ts.awaitLog(t, tc.logged)
-		mustVerify(t, ts.probe(t, "roce0"))
+		mustVerify(t, ts.probe(t))
 	}
 }
 
@@ -141,7 +141,7 @@ func TestServerDropsASilentClient(t *testing.T) {
 	ts := startServer(t, &Server{}, "roce0")
 	ts.dial(t)
 	ts.awaitLog(t, "sent no hello within 5s")
-	mustVerify(t, ts.probe(t, "roce0"))
+	mustVerify(t, ts.probe(t))
 }
 
 // relay forwards one connection to the server. The function that it returns breaks it.
@@ -167,12 +167,12 @@ func TestEitherEndSurvivesTheOthersDeath(t *testing.T) {
 	p := s.Measure(t.Context(), testPort("roce0"), Spec{Op: Send, Iterations: maxIterations})
 	mustFail(t, p, "transfer", "the peer closed the connection")
 	ts.awaitLog(t, "failed: the peer closed the connection")
-	mustVerify(t, ts.probe(t, "roce0"))
+	mustVerify(t, ts.probe(t))
 }
 
 func TestEndsThatCannotMeet(t *testing.T) {
 	ts := startServer(t, &Server{Keep: true, Choices: Choices{GIDIndex: new(0)}}, "roce0")
-	mustFail(t, ts.probe(t, "roce0"), "connect", "different address families")
+	mustFail(t, ts.probe(t), "connect", "different address families")
 	s := &Session{Peer: ts.address}
 	defer s.Close()
 	mustFail(t, s.Measure(t.Context(), testPort("ib0"), Spec{}), "connect", "ib0 is InfiniBand, and the peer's roce0 is RoCE")
@@ -183,7 +183,7 @@ func TestEndsThatCannotMeet(t *testing.T) {
 
 func TestFailureAtTheServerReachesTheClient(t *testing.T) {
 	ts := startServer(t, &Server{}, "locked0")
-	mustFail(t, ts.probe(t, "roce0"), "register", "at the peer: cannot register")
+	mustFail(t, ts.probe(t), "register", "at the peer: cannot register")
 	if err := <-ts.done; err == nil {
 		t.Error("the server reports no error")
 	}
@@ -191,7 +191,7 @@ func TestFailureAtTheServerReachesTheClient(t *testing.T) {
 
 func TestAccept(t *testing.T) {
 	ts := startServer(t, &Server{Accept: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}}, "roce0")
-	mustFail(t, ts.probe(t, "roce0"), "connect", "closed the connection")
+	mustFail(t, ts.probe(t), "connect", "closed the connection")
 	ts.awaitLog(t, "dropped 127.0.0.1: its address is not one of those accepted")
 }
 

@@ -75,10 +75,10 @@ type Event struct {
 func (c Channel) Next(ctx context.Context) (Event, error) {
 	const glanceMS = 50 // between looks at ctx
 	for {
-		var e *C.struct_abi_rdma_cm_event
-		result, errno := C.call_rdma_get_cm_event(c.c, &e)
+		e := new(*C.struct_abi_rdma_cm_event)
+		result, errno := C.call_rdma_get_cm_event(c.c, e)
 		if result == 0 {
-			if event, matters := take(e); matters {
+			if event, matters := take(*e); matters {
 				return event, nil
 			}
 			continue
@@ -108,9 +108,9 @@ type ID struct{ id *C.struct_abi_rdma_cm_id }
 
 // NewID returns an id for a reliable connection.
 func (c Channel) NewID() (ID, error) {
-	var id *C.struct_abi_rdma_cm_id
-	result, errno := C.call_rdma_create_id(c.c, &id, nil, C.ABI_RDMA_PS_TCP)
-	return ID{id}, status(result, errno)
+	id := new(*C.struct_abi_rdma_cm_id)
+	result, errno := C.call_rdma_create_id(c.c, id, nil, C.ABI_RDMA_PS_TCP)
+	return ID{*id}, status(result, errno)
 }
 
 // Close destroys an id whose queue pair is closed.
@@ -118,8 +118,8 @@ func (i ID) Close() { C.call_rdma_destroy_id(i.id) }
 
 // SetTrafficClass must come before the route is resolved, or before Listen.
 func (i ID) SetTrafficClass(class int) error {
-	value := C.uint8_t(class)
-	result, errno := C.call_rdma_set_option(i.id, C.ABI_RDMA_OPTION_ID, C.ABI_RDMA_OPTION_ID_TOS, unsafe.Pointer(&value), 1)
+	value := unsafe.Pointer(new(C.uint8_t(class)))
+	result, errno := C.call_rdma_set_option(i.id, C.ABI_RDMA_OPTION_ID, C.ABI_RDMA_OPTION_ID_TOS, value, 1)
 	return status(result, errno)
 }
 

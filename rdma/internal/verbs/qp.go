@@ -74,6 +74,7 @@ type Path struct {
 
 	ReadsOut, ReadsIn int
 	AckTimeout        int // 4.096 µs times two to this power
+	Retries           int // after that time
 }
 
 // The retry settings. Seven means "for ever" where a receiver is not ready.
@@ -105,6 +106,6 @@ func (q QP) Connect(p Path, remote, localPSN, remotePSN uint32) error {
 	}
 	return q.modify(&C.struct_abi_qp_attr{
 		qp_state: C.ABI_QPS_RTS, sq_psn: C.uint32_t(localPSN), max_rd_atomic: C.uint8_t(p.ReadsOut),
-		timeout: C.uint8_t(p.AckTimeout), retry_cnt: retries, rnr_retry: retries,
+		timeout: C.uint8_t(p.AckTimeout), retry_cnt: C.uint8_t(p.Retries), rnr_retry: retries,
 	}, C.ABI_QP_SQ_PSN|C.ABI_QP_TIMEOUT|C.ABI_QP_RETRY_CNT|C.ABI_QP_RNR_RETRY|C.ABI_QP_MAX_QP_RD_ATOMIC)
 }
