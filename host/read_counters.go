@@ -47,7 +47,7 @@ func (t *tree) counters(portFolder, iface string) (read Fact[map[string]uint64],
 }
 
 func tellsOfTrouble(counter string) bool {
-	counter = strings.ToLower(counter)
+	counter = strings.ReplaceAll(strings.ToLower(counter), "deferred", "") // its "err" is no error
 	return slices.ContainsFunc(
 		[]string{"err", "link_downed", "discard", "drop", "out_of_", "retrans", "retry", "xmit_wait", "cnp", "ecn"},
 		func(word string) bool { return strings.Contains(counter, word) })
