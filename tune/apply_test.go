@@ -271,6 +271,8 @@ func TestPauseWaitsForAnEarlierBounce(t *testing.T) {
 				t.Error("flow control was changed while the link was coming up")
 			}
 		}
-		wantAll(t, h.fix(append([]Change{MTU("eth0", 1500, 9000)}, losslessGroup()...)...), Applied)
+		e := h.open()
+		defer e.Close()
+		wantAll(t, e.Apply(t.Context(), append(h.plan(MTU("eth0", 1500, 9000)), h.plan(losslessGroup()...)...)), Applied)
 	})
 }

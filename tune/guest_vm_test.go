@@ -18,11 +18,12 @@ import (
 
 // settings shows everything that a fix may change in the guest, with standard tools.
 const settings = `
+nic=$(ls /sys/bus/pci/devices/0000:81:00.0/net)
+until [ "$(</sys/class/net/$nic/carrier)" = 1 ]; do sleep 0.1; done
 grep . /sys/devices/system/cpu/cpufreq/policy*/scaling_governor \
 	/sys/devices/system/node/node*/hugepages/hugepages-2048kB/nr_hugepages \
 	/proc/sys/net/core/[rw]mem_max /proc/sys/net/ipv4/tcp_[rw]mem /proc/sys/kernel/numa_balancing
 for irq in /sys/bus/pci/devices/0000:81:00.0/msi_irqs/*; do echo "irq on $(</proc/irq/${irq##*/}/smp_affinity_list)"; done
-nic=$(ls /sys/bus/pci/devices/0000:81:00.0/net)
 echo "mtu $(</sys/class/net/$nic/mtu)"
 ethtool -c $nic | grep -v '^Coalesce'; ethtool -a $nic | grep -v '^Pause\|negotiated'
 dcb pfc show dev $nic; dcb ets show dev $nic; dcb app show dev $nic
@@ -41,7 +42,6 @@ type lab struct {
 func boot(tb testing.TB, options ...string) lab {
 	tb.Helper()
 	g := guest.Boot(tb, options...)
-	g.Must(tb, `until [ "$(</sys/class/net/eth0/carrier)" = 1 ]; do sleep 0.1; done`)
 	return lab{g, g.Must(tb, settings)}
 }
 
@@ -242,20 +242,22 @@ func killedFixes(t *testing.T, l lab) {
 	const kills = 20
 	const begin = `
 		rdma-preflight --fix --no-probe --allow network >/dev/null 2>/tmp/news &
-		until [ -e /var/lib/rdma-preflight/journal.json ]; do kill -0 $!; read -rt 0.002 <> <(:) || true; done
+		fix=$!
+		nap() { read -rt "$1" <> <(:) || true; } # sleep(1) takes too long to start
+		until [ -e /var/lib/rdma-preflight/journal.json ]; do kill -0 $fix; nap 0.002; done
 		`
 	span, err := strconv.Atoi(l.Must(t, begin+`
 		from=${EPOCHREALTIME/./}
-		until [ -s /tmp/news ]; do kill -0 $!; read -rt 0.002 <> <(:) || true; done
-		echo $((${EPOCHREALTIME/./} - from)); kill -9 $!`))
+		until [ -s /tmp/news ]; do kill -0 $fix; nap 0.002; done
+		echo $((${EPOCHREALTIME/./} - from)); kill -9 $fix`))
 	if err != nil {
 		t.Fatal(err)
 	}
 	l.undo(t)
 	states := map[string]bool{}
 	for i := range kills {
-		delay := float64(span*i/kills) / 1e6
-		states[l.Must(t, begin+fmt.Sprintf(`read -rt %f <> <(:) || true; kill -9 $!; wait $! || [ $? = 137 ]
+		delay := float64(span*i/kills+1) / 1e6
+		states[l.Must(t, begin+fmt.Sprintf(`nap %f; kill -9 $fix; wait $fix || [ $? = 137 ]
 			grep '"setting"\|"confirmed"' /var/lib/rdma-preflight/journal.json`, delay))] = true
 		l.undo(t)
 	}

@@ -21,7 +21,9 @@ type Policy struct {
 // Held with the reason. It touches nothing.
 func Plan(facts *host.Facts, wanted []Change, policy Policy) []Change {
 	var plan []Change
-	for _, unit := range units(distinct(wanted)) {
+	list := units(distinct(wanted))
+	slices.SortStableFunc(list, func(a, b []Change) int { return cmp.Compare(risk(a), risk(b)) })
+	for _, unit := range list {
 		unit = fitDriver(facts, unit)
 		slices.SortStableFunc(unit, func(a, b Change) int { return cmp.Compare(turn(a.Target), turn(b.Target)) })
 		for i, c := range unit {
@@ -37,6 +39,18 @@ func Plan(facts *host.Facts, wanted []Change, policy Policy) []Change {
 		plan = append(plan, unit...)
 	}
 	return plan
+}
+
+// risk puts the safe changes first. Flow control precedes the other changes that
+// drop a link, because it would have to wait for that link to come back.
+func risk(unit []Change) int {
+	switch {
+	case unit[0].Class == Safe:
+		return 0
+	case slices.ContainsFunc(unit, func(c Change) bool { return c.Target.isFlowControl() }):
+		return 1
+	}
+	return 2
 }
 
 func (p Policy) objection(facts *host.Facts, c Change) string {

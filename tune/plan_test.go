@@ -57,8 +57,8 @@ func TestGroupIsHeldWhole(t *testing.T) {
 	group[0] = group[0].Hold("the firmware owns DCBX")
 	plan := Plan(routed(host.Known(false)), append(group, governors()...), Policy{Allow: []Class{Network}})
 	wantChange(t, plan, "eth0 pause", Held, "the firmware owns DCBX")
-	wantAll(t, plan[:len(group)], Held)
-	wantAll(t, plan[len(group):], Planned)
+	wantAll(t, plan[:2], Planned)
+	wantAll(t, plan[2:], Held)
 }
 
 func TestGroupOrder(t *testing.T) {
@@ -73,10 +73,10 @@ func TestEachSettingOnce(t *testing.T) {
 	vlan := func(name string) []Change { return Together(name, MTU("eth0", 1500, 9000), MTU(name, 1500, 9000)) }
 	wanted := slices.Concat(vlan("eth0.1"), governors(), governors(), vlan("eth0.2"), []Change{PFC("eth0", 8, 8)})
 	plan := Plan(routed(host.Known(false)), wanted, Policy{})
-	if got, want := settingsOf(plan), []string{"eth0 mtu", "eth0.1 mtu", "eth0.2 mtu", "governor of policy0", "governor of policy1"}; !slices.Equal(got, want) {
+	if got, want := settingsOf(plan), []string{"governor of policy0", "governor of policy1", "eth0 mtu", "eth0.1 mtu", "eth0.2 mtu"}; !slices.Equal(got, want) {
 		t.Fatalf("got %q", got)
 	}
-	if plan[0].Group != plan[2].Group {
+	if plan[2].Group != plan[4].Group {
 		t.Errorf("groups that share a port stay apart: %+v", plan)
 	}
 	rival := Plan(routed(host.Known(false)), append(governors()[:1], File(governor0, "powersave", "ondemand")), Policy{})
