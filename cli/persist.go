@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"rdma-preflight/checks"
 	"rdma-preflight/report"
 	"rdma-preflight/tune"
 )
@@ -71,8 +72,11 @@ func (a *app) bootCommand(r *report.Report) (command, files []string, err error)
 		}
 	}
 	profile := a.profile
-	if info, err := os.Stat(profile); err == nil && !info.IsDir() {
+	if profile != "" && !slices.Contains(checks.ProfileNames(), profile) {
 		profile = absolute(profile)
+		if info, err := os.Stat(profile); err != nil || !info.Mode().IsRegular() {
+			return nil, nil, fmt.Errorf("the profile %s is no file that can be read again at boot", profile)
+		}
 		files = append(files, profile)
 	}
 	flag("profile", profile)

@@ -190,25 +190,53 @@ func (s *screen) changeLines(changes []tune.Change, inFull bool) {
 
 func (s *screen) afterChanges(r *Report) {
 	s.gap()
-	persists := slices.ContainsFunc(r.Changes, func(c tune.Change) bool { return c.Check == tune.PersistCheck && c.Result == tune.Applied })
-	switch {
-	case r.Command == "plan":
+	if r.Command == "plan" {
 		s.paragraph(0, s.dim, "This was a dry run: nothing was changed.")
-	case r.Command != "fix" || countResult(r.Changes, tune.Applied) == 0:
-	case persists:
-		s.line("Repeated at each boot. To take it all back:  ", s.bold.Render("sudo rdma-preflight undo"))
-	default:
-		s.line("In force until a reboot (see --persist), or:  ", s.bold.Render("sudo rdma-preflight undo"))
 	}
+	if r.Command != "fix" || countResult(r.Changes, tune.Applied) == 0 {
+		return
+	}
+	lead, command := "In force until a reboot (see --persist), or:  ", "sudo rdma-preflight undo"
+	if slices.ContainsFunc(r.Changes, func(c tune.Change) bool { return c.Check == tune.PersistCheck && c.Result == tune.Applied }) {
+		lead = "Repeated at each boot. To take it all back:  "
+	}
+	if r.StateDir != "" {
+		command += " --state-dir " + r.StateDir
+	}
+	s.flow(lead, 2, s.bold, command)
 }
 
 // fixable ends a plain check with what --fix could do about it.
 func (s *screen) fixable(r *Report) {
-	if r.Facts == nil {
+	if r.Facts == nil || r.Profile == nil {
 		return
 	}
-	count := map[tune.Class]int{}
-	seen := map[[2]string]bool{} // findings are counted as the list above folds them
+	command := "sudo rdma-preflight --fix"
+	// Without its other flags, that command would make another profile's changes.
+	if chosen := r.Profile.Selection; r.Profile.Name != "benchmark" || len(chosen.Devices)+len(chosen.Only)+len(chosen.Skip) > 0 {
+		command = "as root, add --fix"
+	}
+	count, first := fixableFindings(r), true
+	for _, class := range []tune.Class{tune.Safe, tune.Network, tune.PCI} {
+		flag, preview := fmt.Sprint(" --allow ", class), ""
+		if class == tune.Safe {
+			flag, preview = "", "   (preview: --dry-run)"
+		}
+		switch {
+		case count[class] == 0:
+		case first:
+			s.gap()
+			s.line(fmt.Sprint(count[class], " can be fixed now:  "), s.bold.Render(command+flag), s.dim.Render(preview))
+			first = false
+		default:
+			s.line(fmt.Sprint(count[class], " more with:         "), s.bold.Render(command+flag))
+		}
+	}
+}
+
+// fixableFindings counts findings by the class of their fix, as the list of findings folds them.
+func fixableFindings(r *Report) map[tune.Class]int {
+	count, seen := map[tune.Class]int{}, map[[2]string]bool{}
 	for _, f := range r.Findings {
 		plan := tune.Plan(r.Facts, f.Changes, tune.Policy{Allow: []tune.Class{tune.Network, tune.PCI}})
 		at := slices.IndexFunc(plan, func(c tune.Change) bool { return c.Result == tune.Planned })
@@ -217,21 +245,5 @@ func (s *screen) fixable(r *Report) {
 			count[plan[at].Class]++
 		}
 	}
-	if len(seen) == 0 {
-		return
-	}
-	s.gap()
-	command := "sudo rdma-preflight --fix"
-	if n := count[tune.Safe]; n > 0 {
-		s.line(fmt.Sprint(n, " can be fixed now:  "), s.bold.Render(command), s.dim.Render("   (preview: --dry-run)"))
-	}
-	for _, class := range []tune.Class{tune.Network, tune.PCI} {
-		switch n := count[class]; {
-		case n == 0:
-		case count[tune.Safe] > 0:
-			s.line(fmt.Sprint(n, " more with:         "), s.bold.Render(fmt.Sprint(command, " --allow ", class)))
-		default:
-			s.line(fmt.Sprint(n, " can be fixed:  "), s.bold.Render(fmt.Sprint(command, " --allow ", class)), s.dim.Render("   (preview: --dry-run)"))
-		}
-	}
+	return count
 }

@@ -18,6 +18,7 @@ type Tuning struct {
 	EffectSize  *EffectSize `json:"effect_size,omitempty"`
 	NotMeasured string      `json:"effect_not_measured,omitempty"` // why there is no effect
 	Steps       []Step      `json:"steps,omitempty"`               // with --each
+	StateDir    string      `json:"state_dir,omitempty"`           // the journal's folder, if it is not the usual one
 	Run         *Run        `json:"run,omitempty"`
 }
 

@@ -5,6 +5,7 @@ package tune_test
 import (
 	"encoding/json"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"rdma-preflight/internal/guest"
+	"rdma-preflight/internal/testtool"
 	"rdma-preflight/report"
 	"rdma-preflight/tune"
 )
@@ -105,7 +107,9 @@ func wantTuned(t *testing.T, l lab) {
 }
 
 func TestGuestTuning(t *testing.T) {
-	l := boot(t)
+	pcifix := t.TempDir() + "/pcifix"
+	testtool.Output(t, exec.Command("go", "build", "-o", pcifix, "./testdata/pcifix"))
+	l := boot(t, "--bin", pcifix)
 	for _, step := range []struct {
 		name string
 		test func(*testing.T, lab)
@@ -115,6 +119,7 @@ func TestGuestTuning(t *testing.T) {
 		{"refused PFC", refusedPFC},
 		{"smb-direct", smbDirect},
 		{"default route", defaultRoute},
+		{"pci", pciBits},
 		{"state folder", stateFolder},
 		{"two at once", twoAtOnce},
 		{"run", runCommand},
@@ -135,7 +140,7 @@ func lookingChangesNothing(t *testing.T, l lab) {
 	if got := l.Run(t, "setpriv --reuid 65534 --regid 65534 --clear-groups rdma-preflight --fix"); got.Exit != 2 || strings.Count(got.Stderr, "\n") != 1 || got.Stdout != "" {
 		t.Errorf("without root: %v", got)
 	}
-	l.Must(t, "test ! -e /var/lib/rdma-preflight")
+	l.Must(t, "for f in "+strings.Join(report.Formats(), " ")+"; do rdma-preflight undo --format $f; done; test ! -e /var/lib/rdma-preflight")
 	l.wantUntuned(t)
 }
 
@@ -187,6 +192,19 @@ func defaultRoute(t *testing.T, l lab) {
 	l.Must(t, "ip route del default; ip link set eth0 name fabric0")
 	l.undo(t)
 	l.Must(t, "ip link set fabric0 name eth0")
+}
+
+// pciBits meets a root port that takes ACS writes, and a NIC that ignores MaxReadReq.
+func pciBits(t *testing.T, l lab) {
+	const acs = "setpci -s 80:00.0 ECAP_ACS+6.w"
+	was := l.Must(t, acs+"; "+acs+"=001d")
+	got := l.Run(t, "pcifix --fix --no-probe --allow pci --only test")
+	if wantText(t, got.Stdout, "1 failed, 1 applied", "it did not take:"); got.Exit != 3 {
+		t.Errorf("%v", got)
+	}
+	if bits := l.Must(t, acs+"; rdma-preflight undo >&2; "+acs+"; "+acs+"="+was); bits != "0011\n001d" {
+		t.Errorf("ACS control after the fix, and after the undo:\n%s", bits)
+	}
 }
 
 func stateFolder(t *testing.T, l lab) {
