@@ -112,7 +112,7 @@ func listPort(l lister, p host.Port) {
 }
 
 func listInterface(l lister, nic host.Interface) {
-	it := l.add(Hardware, "interface", cmp.Or(nic.Driver, "present"))
+	it := l.add(Hardware, "interface", cmp.Or(nic.Driver, nic.Kind, "present"))
 	it.defines, it.shared = true, ""
 	l.add(Settings, "bond mode", nic.BondMode)
 	l.add(Settings, "members", strings.Join(nic.Lowers, " ")).shared = ""
