@@ -22,7 +22,7 @@ var pcieLink = Check{
 	},
 }
 
-const adviceOnSlot = "Reseat the card, or check the riser and the slot's speed and bifurcation in the firmware setup."
+const adviceOnSlot = "Reseat the card; check the riser, and the slot's speed and bifurcation."
 
 func judgeLink(p port) Finding {
 	rate, expected := 0.0, "links as fast and wide as both their ends allow"
@@ -74,8 +74,9 @@ func whyNoLink(f host.PCIFunction) string {
 }
 
 func tooNarrow(p port, hop Hop, card host.PCIFunction, expected string) Finding {
-	f := Finding{Subject: p.subject, Status: Fail, Observed: hop.describe(), Expected: expected}
-	f.Summary = fmt.Sprintf("%s carries %s, less than the port's %s", p.name(hop), plain.Gbps(hop.Gbps), plain.Gbps(p.dataGbps()))
+	f := Finding{Subject: p.subject, Status: Fail, Expected: expected}
+	f.Observed = fmt.Sprintf("%s, %s after encoding", hop.describe(), plain.Gbps(hop.Gbps))
+	f.Summary = fmt.Sprintf("%s holds the %s port to %s", p.name(hop), plain.Gbps(p.rateGbps()), plain.RoughGbps(hop.UsableGbps))
 	switch most, known := card.MaxLink.Get(); {
 	case known && hop.Gbps >= linkGbps(most):
 		f.Status, f.Summary = Warn, f.Summary+"; the card can do no better"

@@ -83,16 +83,16 @@ func (s *screen) label(status checks.Status) string {
 
 func (s *screen) entry(e entry, o Options) {
 	heading := s.label(e.Status) + s.bold.Render(plain.Line(e.Check)) + "  "
-	subject := plain.Line(plain.List(e.subjects, 4))
-	switch {
-	case subject == "host":
-	case lipgloss.Width(heading+subject) > columns-20:
-		s.flow(heading, findingIndent, s.normal, subject)
-		heading = strings.Repeat(" ", findingIndent)
-	default:
-		heading += subject + "  "
+	subject := plain.Line(plain.List(e.subjects, 4)) + "  "
+	if subject == "host  " {
+		subject = ""
 	}
-	s.flow(heading, findingIndent, s.normal, e.Summary)
+	if whole := heading + subject + plain.Line(e.Summary); lipgloss.Width(whole) <= columns {
+		s.line(whole)
+	} else {
+		s.flow(heading, findingIndent, s.normal, subject)
+		s.paragraph(findingIndent, s.normal, e.Summary)
+	}
 	if e.Waived != "" {
 		s.paragraph(findingIndent, s.dim, "Waived: "+e.Waived)
 		return

@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/charmbracelet/lipgloss"
@@ -56,10 +55,8 @@ func portCells(p checks.Port) []string {
 	switch {
 	case !p.Usable():
 		ceiling = string(p.State)
-	case p.CeilingGbps >= 10:
-		ceiling = "at most " + plain.Gbps(math.Round(p.CeilingGbps))
 	case p.CeilingGbps > 0:
-		ceiling = "at most " + plain.Gbps(p.CeilingGbps)
+		ceiling = "at most " + plain.RoughGbps(p.CeilingGbps)
 	}
 	cells := []string{fmt.Sprintf("%s:%d", p.Device, p.Port), p.Product, fabric, node, ceiling}
 	for i := range cells {

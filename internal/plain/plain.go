@@ -3,6 +3,7 @@ package plain
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
@@ -45,6 +46,14 @@ func List(items []string, most int) string {
 func Gbps(rate float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(rate, 'g', 3, 64), 64)
 	return strconv.FormatFloat(rounded, 'f', -1, 64) + " Gb/s"
+}
+
+// RoughGbps is for a rate that is an estimate: from 10 Gb/s, it has no decimals.
+func RoughGbps(rate float64) string {
+	if rate >= 10 {
+		rate = math.Round(rate)
+	}
+	return Gbps(rate)
 }
 
 // Bytes returns a size in binary units: "64 KiB", "1.5 GiB".
