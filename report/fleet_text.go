@@ -173,7 +173,7 @@ func (s *fleetScreen) group(g Group, oneOfMany bool) {
 	if oneOfMany && len(g.Hosts) <= s.most {
 		s.paragraph(2, s.dim, s.names(g.Hosts))
 	}
-	const column = 24
+	const column = 25
 	for _, d := range g.Drift {
 		usual := d.Values[0]
 		text := usual.Value + ": " + plain.Count(len(usual.Hosts), "host")

@@ -45,7 +45,7 @@ func inspect(t *testing.T, pages map[string]string) []inspection {
 	chromium := testtool.Need(t, "chromium", "chromium-browser")
 	var frames strings.Builder
 	for name := range pages {
-		for _, width := range []int{360, 880, 1280} {
+		for _, width := range []int{360, 960, 1280} {
 			fmt.Fprintf(&frames, `<iframe name="%s" src="/%[1]s" width="%d" height="800"></iframe>`, name, width)
 		}
 	}
