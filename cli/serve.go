@@ -100,11 +100,11 @@ func (a *app) readyToServe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(r.Facts.Devices) == 0 {
-		return errors.New("cannot serve: this host has no RDMA device; `rdma-preflight` says why")
-	}
 	if err := rdma.Available(); err != nil {
 		return fmt.Errorf("cannot serve: %w", err)
+	}
+	if len(r.Facts.Devices) == 0 {
+		return errors.New("cannot serve: this host has no RDMA device; `rdma-preflight` says why")
 	}
 	return nil
 }

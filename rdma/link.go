@@ -113,7 +113,8 @@ func (e *end) traffic(remote offer) verbs.Traffic {
 		Size:   e.spec.Size, Slots: e.slots, Stride: e.stride, Inline: e.spec.Size <= e.capacity.Inline,
 		Depth: e.depth, ReceiveDepth: e.capacity.Receives, SignalEvery: e.signalEvery(),
 		// A software device works in kernel threads, which need the CPU that we would spin on.
-		Yield: crowded || e.port.Software,
+		// A round trip leaves it enough, and would be lengthened by the system call.
+		Yield: crowded || e.port.Software && !e.spec.Latency,
 	}
 	if e.usesCredits() {
 		t.PeerReceives, t.Grants = max(remote.Receives, 0), e.grants() > 0

@@ -113,7 +113,11 @@ func (c *call) runPerftest(parent context.Context, ports []Port) error {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	if err := c.open(c.portFor(conn, ports)); err != nil {
+	port := c.portFor(conn, ports)
+	if port.Fabric == iwarp {
+		return fail(stageOpen, "Run `rdma-preflight serve` on the peer.", "not supported: on iWARP, ib_write_bw needs -R, which --perftest does not speak")
+	}
+	if err := c.open(port); err != nil {
 		return err
 	}
 	s, ours := &stock{conn: conn}, c.end.offer()

@@ -148,16 +148,18 @@ func TestServerDropsASilentClient(t *testing.T) {
 func relay(t *testing.T, ts testServer) (address string, cut func()) {
 	t.Helper()
 	listener, far := listen(t), ts.dial(t)
-	go func() {
-		near, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		go func() { _, _ = io.Copy(far, near) }()
-		_, _ = io.Copy(near, far)
-		_ = near.Close()
-	}()
+	go forward(listener, far)
 	return listener.Addr().String(), func() { _ = far.Close() }
+}
+
+func forward(listener net.Listener, far net.Conn) {
+	near, err := listener.Accept()
+	if err != nil {
+		return
+	}
+	go func() { _, _ = io.Copy(far, near) }()
+	_, _ = io.Copy(near, far)
+	_ = near.Close()
 }
 
 func TestEitherEndSurvivesTheOthersDeath(t *testing.T) {
@@ -168,6 +170,28 @@ func TestEitherEndSurvivesTheOthersDeath(t *testing.T) {
 	mustFail(t, p, "transfer", "the peer closed the connection")
 	ts.awaitLog(t, "failed: the peer closed the connection")
 	mustVerify(t, ts.probe(t))
+}
+
+func TestPatientSessionOutlastsAnOutage(t *testing.T) {
+	ts := startServer(t, &Server{}, "roce0")
+	s := &Session{Peer: ts.address, Patient: true}
+	mustVerify(t, s.Measure(t.Context(), testPort("roce0"), Spec{Iterations: 10}))
+
+	// The next connection breaks, and the one after it gets through.
+	flaky, far := listen(t), ts.dial(t)
+	s.Peer = flaky.Addr().String()
+	go func() {
+		if conn, err := flaky.Accept(); err == nil {
+			_ = conn.Close()
+		}
+		forward(flaky, far)
+	}()
+	mustVerify(t, s.Measure(t.Context(), testPort("roce0"), Spec{Iterations: 10}))
+	s.Peer = ts.address
+	s.Close()
+	if err := <-ts.done; err != nil {
+		t.Error(err)
+	}
 }
 
 func TestEndsThatCannotMeet(t *testing.T) {

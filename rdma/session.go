@@ -1,6 +1,7 @@
 package rdma
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -27,9 +28,9 @@ type Session struct {
 
 	id      string
 	peer    *host.Peer
-	reached bool // a server knows of this session
-	worked  bool // the last measurement succeeded
-	gone    bool // the peer is up, and nothing listens there
+	reached bool     // a server knows of this session
+	worked  []string // the devices on which a measurement has succeeded
+	gone    bool     // the peer is up, and nothing listens there
 }
 
 // Progress is how a measurement is going.
@@ -55,23 +56,29 @@ func (s *Session) Measure(ctx context.Context, ports []Port, spec Spec) host.Pro
 	for deadline := time.Now().Add(bounceLimit); ; {
 		p := host.Probe{Phase: host.Single, Peer: s.peerHost(), Op: string(spec.Op), Size: spec.Size, Perftest: s.Perftest}
 		s.attempt(ctx, ports, spec, &p)
-		bounced := s.Patient && s.worked && s.Peer != "" && p.Failure != nil && !p.Failure.Corrupt && !s.gone
-		if !bounced || time.Now().After(deadline) || sleep(ctx, time.Second) != nil {
-			s.worked = p.Failure == nil
+		if p.Failure == nil && !slices.Contains(s.worked, p.Device) {
+			s.worked = append(s.worked, p.Device)
+		}
+		if !s.mayHaveBounced(p) || time.Now().After(deadline) || sleep(ctx, time.Second) != nil {
 			return p
 		}
 	}
 }
 
+// mayHaveBounced reports whether a probe failed on a path that worked before, and may again.
+func (s *Session) mayHaveBounced(p host.Probe) bool {
+	return s.Patient && s.Peer != "" && !s.gone && p.Failure != nil && !p.Failure.Corrupt && slices.Contains(s.worked, p.Device)
+}
+
 func (s *Session) attempt(ctx context.Context, ports []Port, spec Spec, p *host.Probe) {
-	if len(ports) == 0 {
-		p.Failure = &host.Failure{
-			Stage: stageOpen, Cause: "there is no active RDMA port", Advice: "Run `rdma-preflight --only rdma,port`: it says why.",
-		}
-		return
+	err := cmp.Or(Available(), spec.Validate())
+	if len(ports) > 0 {
+		// Until the peer is reached, the likeliest port is one that has led there.
+		use(p, best(ports, func(port Port) int { return score(s.Peer != "" && slices.Contains(s.worked, port.Device)) }))
+	} else if err == nil {
+		err = fail(stageOpen, "Run `rdma-preflight --only rdma,port`: it says why.", "there is no active RDMA port")
 	}
-	use(p, ports[0])
-	if err := errors.Join(Available(), spec.Validate()); err != nil {
+	if err != nil {
 		p.Failure = describe(err, stageOpen)
 		return
 	}

@@ -17,10 +17,10 @@ static long posted(void *library) { return call(library, "provider_posted"); }
 import "C"
 
 import (
-	"bytes"
 	_ "embed" // for the source
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"unsafe"
@@ -28,8 +28,12 @@ import (
 	"rdma-preflight/internal/testtool"
 )
 
-//go:embed testdata/provider.c
-var source []byte
+var (
+	//go:embed testdata/provider.c
+	dataPath string
+	//go:embed testdata/objects.c
+	objects string
+)
 
 // Build compiles the provider into a folder, as libibverbs.so.1, and returns the file.
 func Build(tb testing.TB, folder string) string {
@@ -37,7 +41,7 @@ func Build(tb testing.TB, folder string) string {
 	file := filepath.Join(folder, "libibverbs.so.1")
 	cmd := exec.CommandContext(tb.Context(), testtool.Need(tb, "cc"), "-O2", "-Wall", "-shared", "-fPIC", "-pthread",
 		"-Wl,-soname,libibverbs.so.1", "-I", filepath.Join(testtool.Root(tb), "rdma/internal/verbs"), "-o", file, "-x", "c", "-")
-	cmd.Stdin = bytes.NewReader(source)
+	cmd.Stdin = strings.NewReader(dataPath + objects)
 	testtool.Output(tb, cmd)
 	return file
 }
