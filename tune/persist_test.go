@@ -36,7 +36,7 @@ func TestPersist(t *testing.T) {
 		wantChange(t, changes, unitFile, Held, "someone else")
 		h.wantState(edited)
 	})
-	scenario(t, "so is another state folder's", labNIC(), func(t *testing.T, h *fakeHost) {
+	scenario(t, "so is another state folder's", labNIC(), func(_ *testing.T, h *fakeHost) {
 		h.persist("/usr/bin/rdma-preflight")
 		h.stateDir += "2"
 		h.wantRestored(h.state())

@@ -224,7 +224,7 @@ func TestJournalCannotWriteElsewhere(t *testing.T) {
 const format1 = "../testdata/format1/journal.json"
 
 func TestJournalOfFormat1(t *testing.T) {
-	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
+	scenario(t, "lab", labNIC(), func(_ *testing.T, h *fakeHost) {
 		before := h.state()
 		h.fix(everyKind()...)
 		kept, err := os.ReadFile(format1)
