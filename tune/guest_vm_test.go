@@ -255,7 +255,8 @@ func runCommand(t *testing.T, l lab) {
 	l.wantUntuned(t)
 }
 
-// killedFixes spreads its kills over the time in which a fix writes.
+// killedFixes spreads its kills over the time in which a fix writes, more densely
+// at the start, where the writes are quick.
 func killedFixes(t *testing.T, l lab) {
 	const kills = 20
 	const begin = `
@@ -274,7 +275,7 @@ func killedFixes(t *testing.T, l lab) {
 	l.undo(t)
 	states := map[string]bool{}
 	for i := range kills {
-		delay := float64(span*i/kills+1) / 1e6
+		delay := float64(span*i*i/(kills*kills)+1) / 1e6
 		states[l.Must(t, begin+fmt.Sprintf(`nap %f; kill -9 $fix; wait $fix || [ $? = 137 ]
 			grep '"setting"\|"confirmed"' /var/lib/rdma-preflight/journal.json`, delay))] = true
 		l.undo(t)
