@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"rdma-preflight/internal/fakehost"
 	"rdma-preflight/internal/testtool"
 )
 
@@ -54,11 +55,8 @@ func install(t *testing.T, checkout string) string {
 
 // writeTree makes up a host with one InfiniBand port in this state.
 func writeTree(t *testing.T, root, state string) {
-	for name, text := range map[string]string{
-		"state": state, "phys_state": "5: LinkUp", "link_layer": "InfiniBand", "rate": "100 Gb/sec (4X EDR)",
-	} {
-		write(t, filepath.Join(root, "sys/class/infiniband/mlx5_0/ports/1", name), text+"\n")
-	}
+	h := fakehost.NewIn(t, root, 4)
+	h.PutAll(h.Add(fakehost.Adapter{}).Port, fakehost.Files{"state": state})
 }
 
 const (

@@ -42,8 +42,9 @@ func TestPlaybookPutsEveryHostOnThePage(t *testing.T) {
 	writeTree(t, dir+"/bad", noSubnetManager)
 	write(t, dir+"/inventory", fmt.Sprintf(`[rdma]
 gone ansible_connection=ssh ansible_host=127.0.0.1 ansible_port=1 ansible_ssh_common_args="-F none"
-bad  options="--only port.state --root %[1]s/bad"
-good options="--only port.state --root %[1]s/good"
+bad  options="--root %[1]s/bad"
+good options="--root %[1]s/good"
+stale options="--root %[1]s/good" packages=%[1]s/no-such-folder
 [rdma:vars]
 ansible_connection=local
 ansible_become=false
@@ -56,7 +57,7 @@ ansible_python_interpreter={{ ansible_playbook_python }}
 		"PATH="+filepath.Dir(install(t, testtool.Root(t)))+":"+os.Getenv("PATH"))
 	out, exit := run(t, cmd)
 
-	for host, failed := range map[string]int{"good": 0, "bad": 1, "gone": 1} {
+	for host, failed := range map[string]int{"good": 0, "bad": 1, "gone": 1, "stale": 1} {
 		if exit != 2 || !regexp.MustCompile(fmt.Sprintf(`(?m)^%s +: .* failed=%d `, host, failed)).MatchString(out) {
 			t.Fatalf("exit %d, want 2 and failed=%d for %s\n%s", exit, failed, host, out)
 		}

@@ -111,6 +111,14 @@ func testInstalled(t *testing.T, g *guest.Guest) {
 	t.Run("probes", func(t *testing.T) {
 		g.Must(t, "rdma-preflight --probe -o /run/probe.json; jq -e '.probes[0] | .verified and .gbps > 0' /run/probe.json")
 	})
+	t.Run("the workflow stops on an untuned host and still renders its report", func(t *testing.T) {
+		got := g.Must(t, `sed -n 's/^ *\(run: \)\?rdma-preflight /rdma-preflight /p' `+examples+`ci/benchmark.yml >/run/steps
+			cd /run
+			head -n 1 steps | bash -e >/dev/null || echo "gate $?"
+			tail -n +2 steps | GITHUB_STEP_SUMMARY=summary.md bash -e
+			cat preflight.xml summary.md`)
+		wantAll(t, got, "gate 1\n", "<failure", "\n# ")
+	})
 	t.Run("the timer's command writes metrics that node_exporter can read", func(t *testing.T) {
 		got := g.Must(t, `unit=`+examples+`systemd/rdma-preflight-metrics.service
 			eval "$(sed -n 's/^Environment=/export /p' $unit)"

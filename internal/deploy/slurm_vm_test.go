@@ -53,6 +53,8 @@ func testHealthCheckDecisions(t *testing.T, g *guest.Guest) {
 	const (
 		ours       = `scontrol update NodeName=lab1 State=DRAIN Reason="rdma-preflight: earlier"` + "\n"
 		theirs     = `scontrol update NodeName=lab1 State=DRAIN Reason="new fans for rdma-preflight:"` + "\n"
+		down       = `scontrol update NodeName=lab1 State=DOWN Reason="rdma-preflight: earlier"` + "\n"
+		busy       = "scontrol update NodeName=lab1 State=UNDRAIN; salloc --no-shell\n"
 		resume     = "scontrol update NodeName=lab1 State=RESUME\n"
 		misspelt   = `RDMA_PREFLIGHT_OPTIONS="--profile helth"`
 		unfinished = `RDMA_PREFLIGHT_OPTIONS="--profile health --timeout 1ns"`
@@ -64,9 +66,11 @@ func testHealthCheckDecisions(t *testing.T, g *guest.Guest) {
 		{"unless the site wants that", "", unfinished + " DRAIN_INCOMPLETE=yes", "drain rdma-preflight: the check did not finish"},
 		{"an unfinished check resumes nothing", ours, unfinished, "drain rdma-preflight: earlier"},
 		{"a warning that fails the gate is the reason", "", `RDMA_PREFLIGHT_OPTIONS="--only cpu.governor --fail-on warn"`, "drain rdma-preflight: cpu.governor"},
+		{"a node that is down stays down", down, "", "down"},
 		{"an administrator's drain outlasts a pass", theirs, "", "drain new fans"},
 		{"and keeps its reason on a failure", portDown, "", "drain new fans"},
 		{"a node resumed too early is drained again", resume, "", drained},
+		{"a pending reboot keeps its drain", portUp + busy + ours + "scontrol reboot ASAP lab1\n", "", "drng"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got := g.Must(t, c.before+`echo '`+c.settings+`' >/etc/default/rdma-preflight
@@ -78,5 +82,5 @@ func testHealthCheckDecisions(t *testing.T, g *guest.Guest) {
 			}
 		})
 	}
-	g.Must(t, "rm /etc/default/rdma-preflight; scontrol shutdown; "+portUp)
+	g.Must(t, "rm /etc/default/rdma-preflight; scontrol shutdown")
 }
