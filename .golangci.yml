@@ -43,6 +43,7 @@ linters:
     thelper:
       test: {begin: false}
       benchmark: {begin: false}
+      tb: {begin: false}
   exclusions:
     rules:
       # Only a deferred close: one that follows a write has to be checked in line.
