@@ -125,6 +125,7 @@ func (f *fixer) takeBack(ctx context.Context, since checkpoint, why string) {
 			others = append(others, o)
 		case o.Result == tune.Held:
 			made[at].Result, made[at].Reason = tune.Applied, "not undone: "+o.Reason
+			f.unfinished(leftAlone)
 		default:
 			made[at].Result, made[at].Reason = tune.Failed, "not undone: "+o.Reason
 		}

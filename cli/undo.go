@@ -9,6 +9,8 @@ import (
 	"rdma-preflight/tune"
 )
 
+const leftAlone = "some settings were left alone, and are not as they were at first"
+
 func (a *app) undoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "undo",
@@ -47,7 +49,7 @@ func (a *app) undo(ctx context.Context) error {
 		r.Unfinished = append(r.Unfinished, err.Error())
 	}
 	if hasResult(r.Changes, tune.Held) {
-		r.Unfinished = append(r.Unfinished, "what was left alone is not as it was before the fix")
+		r.Unfinished = append(r.Unfinished, leftAlone)
 	}
 	return a.emit(r)
 }

@@ -30,13 +30,13 @@ func (e *Engine) Apply(ctx context.Context, plan []Change) []Change {
 	links := e.watchLinks()
 	for _, b := range batches {
 		for _, s := range b.planned() {
-			if links.settleFor(ctx, s.Target); ctx.Err() != nil {
+			if links.settleFor(context.WithoutCancel(ctx), s.Target); ctx.Err() != nil {
 				b.stop(s, neverError("interrupted before this change"))
 			}
 		}
 		e.applyBatch(b, links)
 	}
-	links.settle(ctx)
+	links.settle(context.WithoutCancel(ctx)) // a link that we took down is ours to see back up
 	for _, b := range batches {
 		e.verify(b, links)
 	}
@@ -160,6 +160,9 @@ func (e *Engine) readOld(b *batch) bool {
 		madeFolder, err := e.makeFolder(s.Change)
 		if err == nil {
 			s.entry, err = e.newEntry(s.Change, b.whole)
+		}
+		if s.Target.Kind == kindIRQ && isGone(err) {
+			err = neverError("the driver has freed this interrupt")
 		}
 		if err != nil {
 			b.stop(s, err)

@@ -129,7 +129,7 @@ func TestFullStateFolder(t *testing.T) {
 			if h.saves < full {
 				break
 			}
-			wantChange(t, changes, "0000:81:00.0 ACS redirect bits", Failed, "no space left")
+			wantChange(t, changes, "CPUs of interrupt 40", Failed, "no space left") // the last
 			if full == 1 {
 				h.wantState(before)
 			}
@@ -172,6 +172,23 @@ func TestSettling(t *testing.T) {
 		h.dropCarrier(time.Millisecond, linkTimeout+10*time.Second)
 		wantChange(t, h.fix(MTU("eth0", 1500, 9000)), "eth0 mtu", Failed, "did not come back")
 		h.wantState(before)
+	})
+	scenario(t, "also after an interrupt", labNIC(), func(t *testing.T, h *fakeHost) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		h.nic.onWrite = func() { h.put(netClass+"eth0/carrier", "0") }
+		e := h.open()
+		defer e.Close()
+		if wantChange(t, e.Apply(ctx, h.plan(AdaptiveRXOff("eth0"))), "eth0 adaptive-rx", Failed, "did not come back"); !h.nic.adaptive {
+			t.Error("it was not put back")
+		}
+	})
+	scenario(t, "interrupts are moved after the driver has placed them anew", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.nic.onWrite = func() { h.put(irq40, "0-1") }
+		changes := h.fix(IRQAffinity(40, host.CPUs(0, 1), host.CPUs(1)), IRQAffinity(41, host.CPUs(0), host.CPUs(1)), AdaptiveRXOff("eth0"))
+		if wantChange(t, changes, "CPUs of interrupt 41", Held, "freed"); h.get(irq40) != "1" {
+			t.Errorf("interrupt 40 is on %s", h.get(irq40))
+		}
 	})
 	scenario(t, "a link that was down is not waited for", labNIC(), func(t *testing.T, h *fakeHost) {
 		began := time.Now()

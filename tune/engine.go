@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,17 +52,26 @@ func open(ctx context.Context, k *kernel, stateDir string, progress func(string)
 	}
 	_ = os.Remove(temporaryOf(e.journalFile())) // left by a kill, and never valid
 	e.journal, e.damage = loadJournal(e.journalFile())
-	if boot := k.bootID(); boot != "" && boot != e.journal.Boot {
-		if e.journal.Boot != "" && len(e.journal.Entries) > 0 {
-			progress("the host has rebooted since the last fix, which reset those changes")
-			e.journal.Entries = nil
-		}
-		e.journal.Boot = boot
-	}
+	e.claimJournal()
 	for _, entry := range e.journal.Entries {
 		e.batch = max(e.batch, entry.Batch)
 	}
 	return e, nil
+}
+
+// claimJournal makes the journal this boot's, unless it is another host's, as
+// it can be in a state folder on a shared file system.
+func (e *Engine) claimJournal() {
+	j, boot, machine := &e.journal, e.k.bootID(), e.k.machineID()
+	if boot != "" && j.Boot != "" && boot != j.Boot && len(j.Entries) > 0 {
+		if j.Machine != "" && j.Machine != machine {
+			e.damage = fmt.Errorf("the journal %s belongs to the host %q, and was left as it is: give each host its own --state-dir", e.journalFile(), j.Host)
+		} else {
+			e.progress("the host has rebooted since the last fix, which reset those changes")
+		}
+		j.Entries = nil
+	}
+	j.Host, j.Machine, j.Boot = e.k.hostname(), machine, cmp.Or(boot, j.Boot)
 }
 
 // Close lets the next engine in.

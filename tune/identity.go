@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"path"
@@ -67,6 +68,18 @@ func (k *kernel) follow(t Target, identity string) (Target, error) {
 }
 
 func (k *kernel) bootID() string { return k.text("/proc/sys/kernel/random/boot_id") }
+
+func (k *kernel) hostname() string { return k.text("/proc/sys/kernel/hostname") }
+
+// machineID prefers the firmware's id, which a container sees too. Nodes that
+// boot one image may share a machine-id, so that needs the host's name beside it.
+func (k *kernel) machineID() string {
+	id := k.text("/sys/class/dmi/id/product_uuid")
+	if strings.Trim(id, "0fF-") == "" {
+		id = k.text("/etc/machine-id") + " " + k.hostname()
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(id)))
+}
 
 // namespace returns our network namespace if the target's name is only valid in that.
 func (k *kernel) namespace(t Target) string {

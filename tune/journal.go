@@ -22,6 +22,8 @@ const (
 // It is replaced as a whole, so a crash leaves the old one or the new one.
 type journal struct {
 	Format  int      `json:"format"`
+	Host    string   `json:"host,omitempty"`    // its name, for people
+	Machine string   `json:"machine,omitempty"` // tells another host from a reboot
 	Boot    string   `json:"boot_id"`
 	Entries []*entry `json:"entries"`
 }
@@ -103,6 +105,10 @@ func decodeJournal(data []byte) (journal, error) {
 		case err != nil:
 		case key == "format":
 			err = d.Decode(&j.Format)
+		case key == "host":
+			err = d.Decode(&j.Host)
+		case key == "machine":
+			err = d.Decode(&j.Machine)
 		case key == "boot_id":
 			err = d.Decode(&j.Boot)
 		case key == "entries":

@@ -22,7 +22,7 @@ type Policy struct {
 func Plan(facts *host.Facts, wanted []Change, policy Policy) []Change {
 	var plan []Change
 	list := units(distinct(wanted))
-	slices.SortStableFunc(list, func(a, b []Change) int { return cmp.Compare(risk(a), risk(b)) })
+	slices.SortStableFunc(list, func(a, b []Change) int { return cmp.Compare(stage(a), stage(b)) })
 	for _, unit := range list {
 		unit = fitDriver(facts, unit)
 		slices.SortStableFunc(unit, func(a, b Change) int { return cmp.Compare(turn(a.Target), turn(b.Target)) })
@@ -41,10 +41,13 @@ func Plan(facts *host.Facts, wanted []Change, policy Policy) []Change {
 	return plan
 }
 
-// risk puts the safe changes first. Flow control precedes the other changes that
+// stage puts the safe changes first. Flow control precedes the other changes that
 // drop a link, because it would have to wait for that link to come back.
-func risk(unit []Change) int {
+// Interrupts come last, since a driver that reopens a link may place them anew.
+func stage(unit []Change) int {
 	switch {
+	case unit[0].Target.Kind == kindIRQ:
+		return 3
 	case unit[0].Class == Safe:
 		return 0
 	case slices.ContainsFunc(unit, func(c Change) bool { return c.Target.isFlowControl() }):

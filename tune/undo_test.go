@@ -128,6 +128,23 @@ func TestUndoAfterAReboot(t *testing.T) {
 	})
 }
 
+func TestAnotherHostsJournalIsLeftAlone(t *testing.T) {
+	scenario(t, "in a shared folder", labNIC(), func(t *testing.T, h *fakeHost) {
+		h.put("/proc/sys/kernel/hostname", "node1")
+		before := h.state()
+		h.fix(governors()...)
+		other := newFakeHost(t, labNIC())
+		other.stateDir = h.stateDir
+		other.put("/proc/sys/kernel/hostname", "node2")
+		other.put(bootFile, "its-own-boot")
+		wantChange(t, other.fix(governors()...), "governor of policy0", Failed, `belongs to the host "node1"`)
+		if changes, err := other.undo(); len(changes) > 0 || err == nil {
+			t.Errorf("%+v, %v", changes, err)
+		}
+		h.wantRestored(before)
+	})
+}
+
 func TestFailedUndoCanBeRepeated(t *testing.T) {
 	scenario(t, "lab", labNIC(), func(t *testing.T, h *fakeHost) {
 		before := h.state()
