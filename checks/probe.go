@@ -15,7 +15,8 @@ var probeBandwidth = Check{
 		"loses packets or damages data.",
 	Reads: "The results of --probe, --peer, --fix or `probe`. Of a sweep it judges the fastest run.",
 	Expects: "Data that arrives intact; at least --min-gbps or the profile's minimum; and against a peer, with messages of " +
-		"64 KiB or more and 16 or more of them in flight, 90% of the lower of the two ceilings. A software device has no ceiling.",
+		"64 KiB or more and 16 or more of them in flight, 90% of the lower of the two ceilings (80% each way, both ways at once). " +
+		"A software device has no ceiling.",
 	Changes: "Nothing.",
 	Run: func(h *host.Facts, p *Profile) []Finding {
 		var findings []Finding
@@ -30,7 +31,9 @@ var probeBandwidth = Check{
 	},
 }
 
-const shareOfCeiling = 0.9
+// The share of the lower ceiling that a probe must reach. Both ways at once,
+// each direction also carries the other's acknowledgements and PCIe requests.
+const oneWayShare, twoWayShare = 0.9, 0.8
 
 // judgeProbes judges all the probes of one port.
 func judgeProbes(h *host.Facts, profile *Profile, probes []host.Probe) Finding {
@@ -63,14 +66,26 @@ func judgeProbes(h *host.Facts, profile *Profile, probes []host.Probe) Finding {
 	if fastest.Gbps < profile.MinGbps {
 		return tooSlow(subject, fastest, "at least "+plain.Gbps(profile.MinGbps))
 	}
-	ceiling := lowerCeiling(h, fastestFull)
-	if fastestFull.Gbps < shareOfCeiling*ceiling {
-		return tooSlow(subject, fastestFull, fmt.Sprintf("%s, 90%% of the %s that the two ports allow", plain.Gbps(shareOfCeiling*ceiling), plain.Gbps(ceiling)))
+	if expected := missedCeiling(&fastestFull, lowerCeiling(h, fastestFull)); expected != "" {
+		return tooSlow(subject, fastestFull, expected)
 	}
 	if fastest.Perftest {
 		return pass(subject, plain.Gbps(fastest.Gbps)+"; ib_write_bw does not verify data", intact)
 	}
 	return pass(subject, plain.Gbps(fastest.Gbps)+", and the data arrived intact", intact)
+}
+
+// missedCeiling says what was expected of a probe that fell short. Of one in
+// both directions it judges the slower, and leaves that figure in p.
+func missedCeiling(p *host.Probe, ceiling float64) string {
+	share, each := oneWayShare, ""
+	if d := p.Directions; d != nil {
+		p.Gbps, share, each = min(d.OutGbps, d.InGbps), twoWayShare, " each way"
+	}
+	if p.Gbps >= share*ceiling {
+		return ""
+	}
+	return fmt.Sprintf("%s%s, %.0f%% of the %s that the two ports allow", plain.Gbps(share*ceiling), each, 100*share, plain.Gbps(ceiling))
 }
 
 // fillsPath reports whether a probe was made so that it could reach the ceiling.

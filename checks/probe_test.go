@@ -23,6 +23,8 @@ func TestProbeBandwidth(t *testing.T) {
 		"below 90%":             {89.9, func(setUp) {}, Fail, "expected 90 Gb/s, 90% of the 100 Gb/s"},
 		"a narrower peer":       {52, func(s setUp) { s.remote.CeilingGbps = 57.6 }, Pass, "52 Gb/s"},
 		"below a narrower peer": {51, func(s setUp) { s.remote.CeilingGbps = 57.6 }, Fail, "of the 57.6 Gb/s"},
+		"both ways":             {170, func(s setUp) { s.p.Directions = &host.Duplex{OutGbps: 85, InGbps: 85} }, Pass, "170 Gb/s"},
+		"one way starved":       {93, func(s setUp) { s.p.Directions = &host.Duplex{OutGbps: 92, InGbps: 1} }, Fail, "measured 1 Gb/s; expected 80 Gb/s each way"},
 		"a software peer":       {1, func(s setUp) { s.remote.Software = true }, Pass, ""},
 		"an unknown ceiling":    {1, func(s setUp) { s.remote.CeilingGbps = 0 }, Pass, ""},
 		"loopback":              {1, func(s setUp) { s.p.Peer = "" }, Pass, ""},

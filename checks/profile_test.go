@@ -159,7 +159,7 @@ func TestBadProfiles(t *testing.T) {
 		"expect: {huge_pages: 2147483648}":     "a size needs its unit",
 		"expect: {kernel: latest}":             "not a least version",
 		"expect: {pfc: [8]}":                   "8 is not from 0 to 7",
-		"expect: {governor: performnce}":      `did you mean "performance"?`,
+		"expect: {governor: performnce}":       `did you mean "performance"?`,
 		"waivers: [{check: cpu, reason: x}]":   `lacks "until"`,
 		"checks: [{id: a.b, file: /sys/x}]":    `either "equals" or "at_least"`,
 		"checks: [{id: a.b, equals: 1}]":       `either "file" or "sysctl"`,

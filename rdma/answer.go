@@ -24,8 +24,11 @@ func answer(ctx context.Context, w *wire, theirs hello, ports []Port, choices Ch
 	ctx, abort := w.during(ctx)
 	defer abort(nil)
 	b := bearing{remote: theirs.End.Address, peer: theirs.End}
-	b.local, _ = addresses(w.conn)
-	port := choosePort(ports, b).aim(b, choices)
+	// Only if the TCP connection left by the client's port does its address here name the matching one.
+	if theirs.Direct {
+		b.local, _ = addresses(w.conn)
+	}
+	port := choosePort(ports, b).withPartitions(b.peer.PKey, choices).aim(b, choices)
 	name, _ := os.Hostname()
 	w.send(message{Kind: kindHello, Hello: hello{Hostname: name, End: port.End}})
 

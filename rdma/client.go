@@ -100,7 +100,10 @@ func (c *call) introduce(ctx context.Context, ports []Port) (Port, hello, error)
 	}
 	port := c.portFor(conn, ports)
 	c.wire = newWire(conn)
-	c.wire.send(c.hello(port.End))
+	ours := c.hello(port.End)
+	local, _ := addresses(conn)
+	ours.Hello.Direct = port.holds(local)
+	c.wire.send(ours)
 	m, err := c.wire.expect(ctx, kindHello, stepLimit)
 	return port, m.Hello, err
 }
@@ -117,7 +120,7 @@ func (c *call) answerSelf(ctx context.Context, conn net.Conn, port Port) {
 func (c *call) portFor(conn net.Conn, ports []Port) Port {
 	var b bearing
 	b.local, b.remote = addresses(conn)
-	port := choosePort(ports, b).aim(b, c.Choices)
+	port := choosePort(ports, b).withPartitions(0, c.Choices).aim(b, c.Choices)
 	use(c.probe, port)
 	return port
 }
@@ -213,7 +216,7 @@ func (c *call) reporter(before map[string]uint64) func(time.Duration, uint64) {
 		}
 		p := Progress{Elapsed: elapsed, PerSecond: float64(messages-sent) / (elapsed - then).Seconds(), CounterGrowth: c.end.port.growth(before)}
 		if c.spec.Iterations > 0 {
-			p.Done = float64(messages) / float64(c.spec.Iterations*c.spec.QPs)
+			p.Done = min(float64(messages)/float64(c.spec.Iterations*c.spec.QPs), 1)
 		} else {
 			p.Done = min(float64(elapsed)/float64(c.spec.Duration), 1)
 		}

@@ -90,6 +90,7 @@ func inTurn(steps ...func() error) error {
 
 func (e *end) close() {
 	e.stop()
+	e.lanes = nil // so that a second close finds nothing to stop
 	e.made.unwind()
 }
 

@@ -15,6 +15,8 @@ func (e *end) checkPort() (err error) {
 		return fail(stageOpen, "Ask for less, or raise the interface's MTU.", "the RDMA MTU of %s is %d, less than %d", e.name(), e.state.MTU, e.spec.MTU)
 	case e.state.MaxMessage > 0 && e.spec.Size > e.state.MaxMessage:
 		return fail(stageOpen, "Ask for less.", "%s takes messages of at most %d bytes", e.name(), e.state.MaxMessage)
+	case e.usesCM() && (e.spec.MTU != 0 || e.choices.PKeyIndex != nil):
+		return fail(stageOpen, "Leave --mtu and --pkey-index out.", "%s connects through rdma_cm, which chooses the MTU and the partition itself", e.name())
 	case e.usesCM():
 		return nil
 	case e.port.pkeyIndex >= max(e.state.PKeys, 1) || len(e.port.PKeys) > 0 && e.port.PKey == 0:

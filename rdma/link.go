@@ -19,6 +19,9 @@ func (e *end) link(ctx context.Context, remote offer) error {
 	if len(remote.Queues) != e.spec.QPs || (Spec{MTU: remote.MTU}).Validate() != nil || remote.MTU == 0 {
 		return errors.New("the peer's offer does not fit the measurement")
 	}
+	if e.spec.MTU > remote.MTU {
+		return fail(stageConnect, "Ask for less, or raise the peer's MTU.", "the peer's RDMA MTU is %d, less than %d", remote.MTU, e.spec.MTU)
+	}
 	e.mtu = e.pathMTU(remote.MTU)
 	reads := max(0, min(e.reads(), remote.Reads))
 	return onCPU(e.cpus[0], func() (err error) {

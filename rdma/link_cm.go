@@ -52,7 +52,7 @@ func (e *end) newID() (verbs.ID, error) {
 		return id, err
 	}
 	e.made.push(id.Close)
-	if e.port.Fabric == roce && (e.spec.TrafficClass != nil || e.trafficClass() != 0) {
+	if e.spec.TrafficClass != nil || e.trafficClass() != 0 {
 		err = id.SetTrafficClass(e.trafficClass())
 	}
 	return id, err

@@ -48,7 +48,8 @@ func mapNear(size, node, flags int) ([]byte, error) {
 func faultIn(bytes []byte, node int) bool {
 	const nodeOfAddress = 1 | 2 // MPOL_F_NODE | MPOL_F_ADDR
 	for at := 0; at < len(bytes); at += hugePageSize {
-		if _, err := unix.Getrandom(bytes[at:at+1], 0); err != nil {
+		// Not unix.Getrandom, which may run in the vDSO and so in this process.
+		if _, _, errno := unix.Syscall(unix.SYS_GETRANDOM, uintptr(unsafe.Pointer(&bytes[at])), 1, 0); errno != 0 {
 			return false
 		}
 		bytes[at] = 0

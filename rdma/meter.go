@@ -16,9 +16,10 @@ import (
 var stallLimit = 10 * time.Second
 
 const (
-	glanceEvery = 250 * time.Millisecond
-	minWindows  = 10
-	maxWindows  = 600
+	glanceEvery  = 250 * time.Millisecond
+	longestPause = 50 * time.Millisecond
+	minWindows   = 10
+	maxWindows   = 600
 )
 
 // A meter times the lanes of an end from outside. Its figures come from the
@@ -27,6 +28,7 @@ type meter struct {
 	*end
 	progress func(elapsed time.Duration, messages uint64) // may be nil
 
+	pause   time.Duration // after a first look that was too early; each look may take a CPU from a lane
 	allowed uint64
 	now     []verbs.Sample  // by lane, as are the next three
 	moved   []time.Duration // when its slowest queue last completed something
@@ -41,7 +43,7 @@ type meter struct {
 // it still returns what was measured.
 func (e *end) measure(ctx context.Context, progress func(time.Duration, uint64)) (rates, error) {
 	m := &meter{
-		end: e, progress: progress, glanced: verbs.Now(),
+		end: e, progress: progress, glanced: verbs.Now(), pause: time.Millisecond,
 		now: make([]verbs.Sample, len(e.lanes)), moved: slices.Repeat([]time.Duration{verbs.Now()}, len(e.lanes)),
 	}
 	run := m.timed
@@ -54,17 +56,18 @@ func (e *end) measure(ctx context.Context, progress func(time.Duration, uint64))
 
 // counted makes one window of all the iterations, as perftest does.
 func (m *meter) counted(ctx context.Context) error {
-	if !m.spec.Latency {
+	if !m.spec.Latency { // which warms up without a pause
 		m.allow(m.warmUp())
-	}
-	if err := m.await(ctx, 0, m.reached(m.warmUp())); err != nil {
-		return err
+		if err := m.await(ctx, 0, m.reached(m.warmUp())); err != nil {
+			return err
+		}
 	}
 	m.begin()
 	for i := range m.first {
 		m.first[i].At = m.began // the queues have run dry
 	}
 	m.allow(m.quota())
+	m.pause = longestPause
 	return m.await(ctx, 0, m.reached(m.quota()))
 }
 
@@ -116,7 +119,7 @@ func (m *meter) advanced(lane int) bool { return m.now[lane].At > m.mark[lane].A
 
 // await returns once the time has come and the condition holds for every lane.
 func (m *meter) await(ctx context.Context, earliest time.Duration, holds func(lane int) bool) error {
-	for pause := 100 * time.Microsecond; ; {
+	for pause := m.pause; ; {
 		if err := m.look(); err != nil {
 			return err
 		}
@@ -128,7 +131,7 @@ func (m *meter) await(ctx context.Context, earliest time.Duration, holds func(la
 			return nil
 		}
 		if wait <= 0 {
-			wait, pause = pause, min(2*pause, 20*time.Millisecond)
+			wait, pause = pause, min(2*pause, longestPause)
 		}
 		if err := sleep(ctx, wait); err != nil {
 			return err

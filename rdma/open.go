@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"rdma-preflight/host"
 	"rdma-preflight/internal/plain"
 	"rdma-preflight/rdma/internal/verbs"
 )
@@ -41,6 +42,27 @@ func openDevice(name string) (verbs.Device, error) {
 			"cannot open %s: %w", name, err)
 	}
 	return d, nil
+}
+
+// withPartitions completes the port's partition table if the user or the peer
+// asks for an entry that the facts leave out. Each entry may cost a call to the firmware.
+func (p Port) withPartitions(theirs uint16, c Choices) Port {
+	if len(p.PKeys) == 0 || c.PKeyIndex == nil && (theirs == 0 || samePartition(p.choosePKey(theirs).Key, theirs)) {
+		return p
+	}
+	d, err := verbs.Open(p.Device)
+	if err != nil {
+		return p // opening the end will say why
+	}
+	defer d.Close()
+	state, _ := d.Port(p.Port)
+	p.PKeys = p.PKeys[:1:1]
+	for index := 1; index < state.PKeys; index++ {
+		if key, err := d.PKey(p.Port, index); err == nil && !samePartition(key, 0) {
+			p.PKeys = append(p.PKeys, host.PKey{Index: index, Key: key})
+		}
+	}
+	return p
 }
 
 func openChannel() (verbs.Channel, error) {

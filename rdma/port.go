@@ -128,9 +128,11 @@ func (p Port) chooseGID(b bearing) host.GID {
 // choosePKey prefers the peer's partition, and then one with full membership:
 // two limited members cannot talk.
 func (p Port) choosePKey(theirs uint16) host.PKey {
-	const full = 0x8000
-	return best(p.PKeys, func(k host.PKey) int { return score(theirs != 0 && k.Key|full == theirs|full, k.Key&full != 0) })
+	return best(p.PKeys, func(k host.PKey) int { return score(theirs != 0 && samePartition(k.Key, theirs), k.Full()) })
 }
+
+// samePartition ignores the top bit, which is that of membership.
+func samePartition(a, b uint16) bool { return a<<1 == b<<1 }
 
 // serviceLevel returns the priority that a RoCE port stamps on a VLAN tag. It
 // is what reaches the lossless priority where the port trusts PCP.

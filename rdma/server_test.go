@@ -29,7 +29,9 @@ func startServer(t *testing.T, s *Server, device string) testServer {
 	listener := listen(t)
 	ts := testServer{listener.Addr().String(), make(chan string, 1000), make(chan error, 1)}
 	s.Log = func(line string) { ts.log <- line }
-	s.Ports = func(context.Context) ([]Port, error) { return testPort(device), nil }
+	if s.Ports == nil {
+		s.Ports = func(context.Context) ([]Port, error) { return testPort(device), nil }
+	}
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -192,6 +194,24 @@ func TestPatientSessionOutlastsAnOutage(t *testing.T) {
 	if err := <-ts.done; err != nil {
 		t.Error(err)
 	}
+}
+
+func TestServerTakesTheClientsPartition(t *testing.T) {
+	ts := startServer(t, &Server{}, "ib0")
+	s := &Session{Peer: ts.address, Choices: Choices{PKeyIndex: new(1)}}
+	defer s.Close()
+	mustVerify(t, s.Measure(t.Context(), testPort("ib0"), Spec{Iterations: 1}))
+	if pair := s.Met().Pairs[0]; pair.Local.PKey != 0x8012 || pair.Remote.PKey != 0x8012 {
+		t.Errorf("met %+v", pair)
+	}
+}
+
+// A second rail must meet the server's second rail, although TCP runs over the first.
+func TestServerMatchesTheClientsRail(t *testing.T) {
+	first, second := testPort("down0")[0], testPort("roce0")[0]
+	first.Addresses, second.Addresses = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/8")}, []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")}
+	ts := startServer(t, &Server{Ports: func(context.Context) ([]Port, error) { return []Port{first, second}, nil }}, "")
+	mustVerify(t, ts.probe(t))
 }
 
 func TestEndsThatCannotMeet(t *testing.T) {

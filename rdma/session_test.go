@@ -27,6 +27,7 @@ func testPort(device string) []Port {
 	}
 	if device == "ib0" {
 		p.Fabric, p.GIDs, p.GIDIndex = "InfiniBand", nil, -1
+		p.PKeys = []host.PKey{{Key: 0xffff}}
 	}
 	return []Port{p}
 }

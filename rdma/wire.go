@@ -65,6 +65,7 @@ type message struct {
 type hello struct {
 	Session  string   `json:"session,omitempty"`
 	Patient  bool     `json:"patient,omitempty"` // the client may be away for long between measurements
+	Direct   bool     `json:"direct,omitempty"`  // the connection comes from an address of End
 	Bye      bool     `json:"bye,omitempty"`
 	Hostname string   `json:"hostname"`
 	End      host.End `json:"end"`

@@ -130,6 +130,13 @@ func (d Device) GID(port, index int) ([16]byte, error) {
 	return *(*[16]byte)(unsafe.Pointer(&gid)), status(result, errno)
 }
 
+// PKey returns an entry of a port's partition table.
+func (d Device) PKey(port, index int) (uint16, error) {
+	var key [2]C.uint8_t // big-endian
+	result, errno := C.call_ibv_query_pkey(d.context, C.uint8_t(port), C.int(index), &key[0])
+	return uint16(key[0])<<8 | uint16(key[1]), status(result, errno)
+}
+
 // A Domain is a protection domain.
 type Domain struct{ pd *C.struct_abi_pd }
 

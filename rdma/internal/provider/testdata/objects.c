@@ -57,6 +57,12 @@ int ibv_query_gid(struct abi_context *c, uint8_t port, int index, uint64_t *gid)
 	return 0;
 }
 
+int ibv_query_pkey(struct abi_context *c, uint8_t port, int index, uint8_t *key)
+{
+	memcpy(key, index ? "\x80\x12" : "\xff\xff", 2);
+	return 0;
+}
+
 // Domains, regions and queues.
 
 struct abi_pd *ibv_alloc_pd(struct abi_context *c)
