@@ -45,7 +45,7 @@ func (a *app) fixCommand(ctx context.Context) error {
 // probes again. It returns the reading of the host as it leaves it.
 func (f *fixer) tune(ctx context.Context, plan []tune.Change) reading {
 	start := f.checkpoint()
-	first := f.probe(ctx, host.Before)
+	first := f.probe(ctx, host.Before, fullReading)
 	last := weighing{now: first}
 	for _, stage := range stages(plan, f.each) {
 		step := f.checkpoint()
@@ -55,7 +55,7 @@ func (f *fixer) tune(ctx context.Context, plan []tune.Change) reading {
 		if !hasResult(f.r.Changes[step.offset:], tune.Applied) {
 			continue
 		}
-		last = f.weigh(ctx, step, last.now, f.probe(ctx, host.After))
+		last = f.weigh(ctx, step, last.now, f.probe(ctx, host.After, fullReading))
 		if f.each {
 			f.r.Steps = append(f.r.Steps, report.Step{Check: stage[0].Check, Effect: last.effect, EffectSize: last.size})
 		}

@@ -39,7 +39,7 @@ func (f *fixer) weigh(ctx context.Context, since checkpoint, before, after readi
 	made := slices.Clone(f.r.Changes[since.offset:])
 	f.takeBack(ctx, since, why)
 	f.recheck(ctx)
-	again := f.probe(ctx, host.Before)
+	again := f.probe(ctx, host.Before, shortReading)
 	second, secondSize := compare(again, after)
 	if second == report.Slower {
 		return weighing{report.Slower, size, after, again}

@@ -12,11 +12,13 @@ import (
 	"rdma-preflight/tune"
 )
 
-// A fix without --each takes three readings at most, which stay under 20 seconds.
+// A fix without --each takes two full readings, and a short one to confirm a
+// slowdown, which together stay under 20 seconds.
 const (
-	readingBudget = 6 * time.Second // no run begins after it, once there are enough
-	runBudget     = 350 * time.Millisecond
-	readingRuns   = 15
+	fullReading  = 19 // runs
+	shortReading = 7
+	runBudget    = 350 * time.Millisecond
+	runAllowance = 400 * time.Millisecond // with its set-up; a slower host makes fewer runs
 )
 
 // A gauge measures the host for a fix.
@@ -54,14 +56,14 @@ func (r reading) index(device string, port int) int {
 }
 
 // probe takes a reading of the host as the report describes it.
-func (f *fixer) probe(ctx context.Context, phase host.Phase) reading {
+func (f *fixer) probe(ctx context.Context, phase host.Phase, runs int) reading {
 	if f.gauge.off != "" || ctx.Err() != nil {
 		return nil
 	}
 	f.say("measuring %s the changes", map[host.Phase]string{host.Before: "without", host.After: "with"}[phase])
 	var got reading
-	view, began := *f.r, time.Now()
-	for run := 0; run < report.FewestRuns || run < readingRuns && time.Since(began) < readingBudget; run++ {
+	view, deadline := *f.r, time.Now().Add(time.Duration(runs)*runAllowance)
+	for run := 0; run < report.FewestRuns || run < runs && time.Now().Before(deadline); run++ {
 		for _, p := range f.gauge.verify(ctx, &view, phase, runBudget) {
 			if at := got.index(p.Device, p.Port); at >= 0 {
 				got[at] = append(got[at], p)
@@ -69,7 +71,7 @@ func (f *fixer) probe(ctx context.Context, phase host.Phase) reading {
 				got = append(got, portRuns{p})
 			}
 		}
-		if !slices.ContainsFunc(got, func(runs portRuns) bool { return sound(runs.last()) }) {
+		if !slices.ContainsFunc(got, func(port portRuns) bool { return sound(port.last()) }) {
 			break
 		}
 		view.Ports = slices.DeleteFunc(slices.Clone(view.Ports), func(p checks.Port) bool {

@@ -48,15 +48,15 @@ func tuneWith(t *testing.T, each bool, factors map[string]float64, drift ...floa
 	e, runs := &listEngine{inForce: []string{"earlier.fix"}}, 0
 	f := &fixer{app: a, engine: e, r: &report.Report{Profile: &checks.Profile{}, Facts: &host.Facts{}}}
 	f.gauge = &gauge{verify: func(context.Context, *report.Report, host.Phase, time.Duration) []host.Probe {
-		p := host.Probe{Device: "mlx5_0", Port: 1, Verified: true, Gbps: 50 + float64(runs%readingRuns)/10}
-		if n := runs / readingRuns; n < len(drift) {
+		p := host.Probe{Device: "mlx5_0", Port: 1, Verified: true, Gbps: 50 + float64(runs%3)/10}
+		if n := runs / fullReading; n < len(drift) {
 			p.Gbps *= drift[n]
 		}
 		for _, check := range e.inForce[1:] {
 			p.Gbps *= factors[check]
 		}
 		if runs++; p.Gbps == 0 {
-			p.Failure, runs = &host.Failure{Cause: "no answer"}, runs-1+readingRuns
+			p.Failure, runs = &host.Failure{Cause: "no answer"}, runs-1+fullReading
 		}
 		return []host.Probe{p}
 	}}
