@@ -96,8 +96,6 @@ func mustHoldNothing(t *testing.T, g *guest.Guest) {
 	}
 }
 
-const awaitLink = "until ping -c1 -W1 192.0.2.1 && ping -c1 -W1 192.0.2.2 && rdma link | grep ACTIVE; do sleep 0.2; done"
-
 // A lab is two guests on one cable. Clients run on a, servers on b.
 type lab struct{ a, b *guest.Guest }
 
@@ -282,7 +280,7 @@ func (l lab) lostLink(t *testing.T) {
 	l.b.Must(t, "ip link set eth0 up")
 	mustFail(t, p, "transfer", "retry counter exceeded")
 	mustExit(t, server, 3)
-	l.b.Must(t, awaitLink)
+	l.a.Must(t, "until (: </dev/tcp/192.0.2.2/18516) 2>&1 | grep -q refused; do sleep 0.2; done") // the peer answers again
 }
 
 func (l lab) fixWithPeer(t *testing.T) {
