@@ -93,7 +93,7 @@ func (p *Profile) whyOff(id string, all []Check) string {
 	case anySelects(p.Selection.Skip, id):
 		return "left out by --skip"
 	case len(only) > 0 && !anySelects(only, id):
-		return "left out by --only"
+		return "this run judges only " + strings.Join(only, ", ")
 	case !slices.Contains(p.Off, id):
 		return ""
 	}

@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"rdma-preflight/checks"
 	"rdma-preflight/host"
 	"rdma-preflight/internal/plain"
 	"rdma-preflight/rdma"
@@ -99,11 +97,6 @@ func (a *app) runProbes(ctx context.Context, s *sweep, specs []rdma.Spec) error 
 	r.Probes = p.sweep(ctx, r, specs)
 	p.close()
 	p.judge(r, r.Probes)
-	for i, f := range r.Findings {
-		if f.Status == checks.Skip && f.Waived == "" && !slices.Contains(a.selection.Only, f.Check) {
-			r.Findings[i].Summary = "probe judges only what it measures"
-		}
-	}
 	return a.emit(r)
 }
 

@@ -33,6 +33,9 @@ func (a *app) replay() (*report.Report, error) {
 	}
 	maps.Copy(r.Notes, a.notes)
 	a.rejudge(r)
+	if r.Connection != nil && a.profile == "" && len(a.selection.Only) == 0 { // connect judged nothing else
+		r.Findings = nil
+	}
 	r.Findings = append(r.Findings, foreign...)
 	return r, nil
 }
@@ -55,8 +58,8 @@ func (a *app) replayProfile(r *report.Report) error {
 	return nil
 }
 
-// foreignFindings returns the findings of checks that another build plugged
-// in. This one cannot judge them again, and must not drop a failure.
+// foreignFindings returns the findings that come from no check in the list: those
+// of connect, and of checks that another build plugged in. A failure must not be dropped.
 func (a *app) foreignFindings(r *report.Report) []checks.Finding {
 	if r.Profile == nil || len(a.selection.Only) > 0 {
 		return nil
