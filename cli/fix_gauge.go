@@ -8,6 +8,7 @@ import (
 
 	"rdma-preflight/checks"
 	"rdma-preflight/host"
+	"rdma-preflight/internal/stats"
 	"rdma-preflight/report"
 	"rdma-preflight/tune"
 )
@@ -93,7 +94,7 @@ func compare(before, after reading) (report.Effect, *report.EffectSize) {
 	for _, old := range before {
 		at := after.index(old[0].Device, old[0].Port)
 		if at < 0 || !after[at].complete() {
-			return report.Slower, &report.EffectSize{BeforeGbps: median(before.means()), Percent: -100, LowPercent: -100, HighPercent: -100}
+			return report.Slower, &report.EffectSize{BeforeGbps: stats.Median(before.means()), Percent: -100, LowPercent: -100, HighPercent: -100}
 		}
 		same = append(same, after[at])
 	}
@@ -133,7 +134,7 @@ func (r reading) probes(phase host.Phase) []host.Probe {
 			sum.CounterGrowth = addCounters(sum.CounterGrowth, p.CounterGrowth)
 			sum.PeerCounterGrowth = addCounters(sum.PeerCounterGrowth, p.PeerCounterGrowth)
 		}
-		sum.Gbps, sum.Mpps = median(sum.WindowsGbps), median(mpps)
+		sum.Gbps, sum.Mpps = stats.Median(sum.WindowsGbps), stats.Median(mpps)
 		probes = append(probes, sum)
 	}
 	for i := range probes {
@@ -150,11 +151,6 @@ func addCounters(sum, more map[string]uint64) map[string]uint64 {
 		sum[name] += n
 	}
 	return sum
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 // trouble says why a reading gives no figure; it is empty if it gives one.

@@ -4,23 +4,15 @@ package rdma
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"rdma-preflight/host"
+	"rdma-preflight/internal/stats"
 	"rdma-preflight/rdma/internal/verbs"
 )
 
 // gbps converts messages a second to 10^9 bits of payload a second.
 func gbps(perSecond float64, size int) float64 { return perSecond * float64(size) * 8 / 1e9 }
-
-func median(values []float64) float64 {
-	if len(values) == 0 {
-		return 0
-	}
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
-}
 
 // record puts what a stopped client end measured into its probe.
 func (e *end) record(p *host.Probe, ours, theirs rates) {
@@ -36,7 +28,7 @@ func (e *end) record(p *host.Probe, ours, theirs rates) {
 		}
 		return
 	}
-	out, in := median(ours.Windows), median(theirs.Windows)
+	out, in := stats.Median(ours.Windows), stats.Median(theirs.Windows)
 	p.Gbps, p.Mpps = gbps(out+in, p.Size), (out+in)/1e6
 	for i, rate := range ours.Windows {
 		if i < len(theirs.Windows) {

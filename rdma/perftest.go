@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"rdma-preflight/internal/stats"
 )
 
 // perftestVersion is the wire version that we claim. Every server from 5.70
@@ -98,7 +100,7 @@ func (o *offer) addKeys(text string, withGID bool) bool {
 
 // report hands over our figures, which the server prints as its own, in MiB/s.
 func (s *stock) report(size int, r rates) {
-	perSecond := median(r.Windows)
+	perSecond := stats.Median(r.Windows)
 	for _, value := range []uint64{
 		uint64(size), r.Messages, 0, // no peak, as in perftest's own timed runs
 		math.Float64bits(perSecond * float64(size) / (1 << 20)), math.Float64bits(perSecond / 1e6),

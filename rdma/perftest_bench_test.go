@@ -12,6 +12,7 @@ import (
 
 	"rdma-preflight/host"
 	"rdma-preflight/internal/guest"
+	"rdma-preflight/internal/stats"
 )
 
 // A contest is one piece of work, as perftest and the probe ask for it.
@@ -49,8 +50,8 @@ func BenchmarkAgainstPerftest(b *testing.B) {
 			b.ReportMetric(math.Exp(mean), "ratio")
 			b.ReportMetric(math.Exp(mean-margin), "ratio-low")
 			b.ReportMetric(math.Exp(mean+margin), "ratio-high")
-			b.ReportMetric(median(ours), "ours")
-			b.ReportMetric(median(theirs), "perftest")
+			b.ReportMetric(stats.Median(ours), "ours")
+			b.ReportMetric(stats.Median(theirs), "perftest")
 		})
 	}
 }

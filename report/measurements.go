@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"rdma-preflight/checks"
 	"rdma-preflight/host"
 	"rdma-preflight/internal/plain"
+	"rdma-preflight/internal/stats"
 )
 
 // A Metric is a figure that a probe measures.
@@ -112,7 +112,7 @@ func pooledFigures(runs []host.Probe) map[Metric]figure {
 	}
 	pooled := map[Metric]figure{}
 	for metric, v := range values {
-		pooled[metric] = figure{quantileOf(v, 0.5), max(quantileOf(noises[metric], 0.5), quartileSpread(v))}
+		pooled[metric] = figure{stats.Quantile(v, 0.5), max(stats.Quantile(noises[metric], 0.5), quartileSpread(v))}
 	}
 	return pooled
 }
@@ -137,14 +137,6 @@ func probeFigures(p host.Probe) map[Metric]figure {
 	return figures
 }
 
-// quantileOf interpolates between the two nearest of some values.
-func quantileOf(values []float64, q float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	at := q * float64(len(sorted)-1)
-	low, high := sorted[int(at)], sorted[int(math.Ceil(at))]
-	return low + (high-low)*(at-math.Floor(at))
-}
-
 // quartileSpread is half the width of the middle half of some values, as a
 // share of their median. Unlike a standard error it does not shrink as windows
 // are added, which is right for windows that are not independent.
@@ -152,7 +144,7 @@ func quartileSpread(values []float64) float64 {
 	if len(values) < 2 {
 		return 0
 	}
-	return relativeSpread(quantileOf(values, 0.25), quantileOf(values, 0.5), quantileOf(values, 0.75))
+	return relativeSpread(stats.Quantile(values, 0.25), stats.Quantile(values, 0.5), stats.Quantile(values, 0.75))
 }
 
 // histogramSpread is quartileSpread for samples that were counted in buckets.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"rdma-preflight/host"
+	"rdma-preflight/internal/stats"
 	"rdma-preflight/tune"
 )
 
@@ -52,7 +53,7 @@ func medianOfRuns(runs []host.Probe, figure func(host.Probe) float64) float64 {
 	if len(values) == 0 {
 		return 0
 	}
-	return quantileOf(values, 0.5)
+	return stats.Quantile(values, 0.5)
 }
 
 func probeLabels(p host.Probe) []string {
