@@ -141,7 +141,7 @@ func TestDaemonsAndNamespaces(t *testing.T) {
 	want(t, f.Process.IPCLock, `false`)
 }
 
-func TestGuests(t *testing.T) {
+func TestVirtualMachines(t *testing.T) {
 	for _, c := range []struct {
 		cpuinfo, vendor, product string
 		virtual                  bool
