@@ -8,8 +8,10 @@ build:
 test:
 	go test ./...
 
+# GUEST_TESTS may hold other packages, and flags: make test-guest GUEST_TESTS='-short ./tune'
+GUEST_TESTS = ./...
 test-guest:
-	go test -tags vm -v -count=1 -p 1 -timeout 20m -run '^TestGuest' ./...
+	go test -tags vm -v -count=1 -p 1 -timeout 20m -run '^TestGuest' $(GUEST_TESTS)
 
 lint:
 	golangci-lint run

@@ -19,13 +19,19 @@ import (
 const version = "1.2.3-rc1"
 
 // The packages are built once, and the guest then uses nothing but the .deb.
+// -short leaves out what takes minutes: the arm64 build, and Python under emulation.
 func TestGuestDeployment(t *testing.T) {
 	dist := t.TempDir()
 	build := exec.Command("./dist", dist)
+	if testing.Short() {
+		build.Args = append(build.Args, "amd64")
+	}
 	build.Env = append(os.Environ(), "VERSION="+version)
 	testtool.Output(t, build)
 	t.Run("amd64 packages", func(t *testing.T) { testPackages(t, dist, "amd64", "x86_64", elf.EM_X86_64) })
-	t.Run("arm64 packages", func(t *testing.T) { testPackages(t, dist, "arm64", "aarch64", elf.EM_AARCH64) })
+	if !testing.Short() {
+		t.Run("arm64 packages", func(t *testing.T) { testPackages(t, dist, "arm64", "aarch64", elf.EM_AARCH64) })
+	}
 
 	g := guest.Boot(t)
 	// A database that holds libc alone spares dpkg half a minute of emulated reading.
@@ -35,7 +41,9 @@ func TestGuestDeployment(t *testing.T) {
 		mkdir /var/lib/dpkg/{info,updates}
 		echo "$libc" >/var/lib/dpkg/status`)
 
-	t.Run("ansible", func(t *testing.T) { testPlaybook(t, g, dist) })
+	if !testing.Short() {
+		t.Run("ansible", func(t *testing.T) { testPlaybook(t, g, dist) })
+	}
 	g.Must(t, "dpkg --skip-same-version -i "+dist+"/*_amd64.deb")
 	t.Run("installed", func(t *testing.T) { testInstalled(t, g) })
 	t.Run("slurm", func(t *testing.T) { testSlurm(t, g) })
