@@ -32,6 +32,7 @@ const (
 	maxLine      = 128 << 10
 	heartbeat    = time.Second
 	silenceLimit = 10 * time.Second
+	partingLimit = 2 * time.Second
 	stepLimit    = 45 * time.Second // for a peer that is alive to take its next step
 )
 
@@ -173,8 +174,13 @@ func (w *wire) send(m message) {
 	w.write(line)
 }
 
-// abandon tells the peer why we stop, so that only a death looks like one.
-func (w *wire) abandon(f *host.Failure) { w.send(message{Kind: kindFailure, Failure: *f}) }
+// abandon tells the peer why we stop, so that only a death looks like one. It
+// waits for the peer to stop too: with our queue pairs gone first, the peer
+// would blame the path before it had read the reason.
+func (w *wire) abandon(f *host.Failure) {
+	w.send(message{Kind: kindFailure, Failure: *f})
+	_ = sleep(w.alive, partingLimit)
+}
 
 func (w *wire) read() error {
 	lines := bufio.NewScanner(w.conn)
