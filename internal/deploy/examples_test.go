@@ -53,7 +53,7 @@ ansible_python_interpreter={{ ansible_playbook_python }}
 	write(t, dir+"/reports/gone.json", `{"schema": 1, "verdict": "ready", "host": "from last week"}`)
 
 	cmd := exec.Command(playbook, "-i", dir+"/inventory", "-e", "reports="+dir+"/reports", examples+"ansible/preflight.yml")
-	cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "ANSIBLE_HOME="+dir, "ANSIBLE_PIPELINING=1", "ANSIBLE_NOCOLOR=1",
+	cmd.Env = append(os.Environ(), "ANSIBLE_REMOTE_TMP="+t.TempDir(), "LC_ALL=C.UTF-8", "ANSIBLE_HOME="+dir, "ANSIBLE_PIPELINING=1", "ANSIBLE_NOCOLOR=1",
 		"PATH="+filepath.Dir(install(t, testtool.Root(t)))+":"+os.Getenv("PATH"))
 	out, exit := run(t, cmd)
 
