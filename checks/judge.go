@@ -20,8 +20,10 @@ func Judge(h *host.Facts, p *Profile, list []Check) []Finding {
 	for _, c := range list {
 		// No flag, waiver or severity may hide why a host has no port to use.
 		forced := noPort && (c.ID == "rdma.device" || c.ID == "port.state")
-		findings := skip(p.whyOff(c.ID, list))
-		if forced || findings[0].Summary == "" {
+		var findings []Finding
+		if why := p.whyOff(c.ID, list); why != "" && !forced {
+			findings = skip(why)
+		} else {
 			findings = run(c, h, p)
 		}
 		findings = each(findings, func(f Finding) Finding {

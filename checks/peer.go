@@ -3,7 +3,6 @@ package checks
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"rdma-preflight/host"
@@ -49,10 +48,7 @@ func End(h *host.Facts, p Port) host.End {
 		if mask, ok := dcb.PFC.Get(); ok && i > 0 {
 			dcb.PFC = host.Known(mask & end.PFC.Or(0))
 		}
-		end.PFC, end.Trust = dcb.PFC, wire.Trust.Or("pcp")
-		if !wire.Trust.IsKnown() && slices.ContainsFunc(dcb.Apps, func(a host.App) bool { return a.Selector == host.SelectDSCP }) {
-			end.Trust = "dscp"
-		}
+		end.PFC, end.Trust = dcb.PFC, trustOf(wire)
 	}
 	return end
 }

@@ -62,10 +62,15 @@ func (l lane) mapped(selector host.Selector, protocol int) (priorities host.Prio
 	return priorities
 }
 
-func (l lane) trustsDSCP() bool {
-	hasEntry := slices.ContainsFunc(l.dcb.Apps, func(a host.App) bool { return a.Selector == host.SelectDSCP })
-	return l.wire.Trust.Or("") == "dscp" || !l.wire.Trust.IsKnown() && hasEntry
+// trustOf returns "pcp" or "dscp". Where the driver does not say, any DSCP entry means the latter.
+func trustOf(wire host.Interface) string {
+	if slices.ContainsFunc(wire.DCB.Or(host.DCB{}).Apps, func(a host.App) bool { return a.Selector == host.SelectDSCP }) {
+		return wire.Trust.Or("dscp")
+	}
+	return wire.Trust.Or("pcp")
 }
+
+func (l lane) trustsDSCP() bool { return trustOf(l.wire) == "dscp" }
 
 // priorityOf returns where untagged packets of a traffic class go.
 func (l lane) priorityOf(class int) int {
