@@ -13,6 +13,9 @@ GUEST_TESTS = ./...
 test-guest:
 	go test -tags vm -v -count=1 -p 1 -timeout 20m -run '^TestGuest' $(GUEST_TESTS)
 
+# golangci-lint finds cached results by content, but they hold the paths of the checkout that made them.
+# If that one is gone, exclusions that read the source stop matching. So each checkout has its own cache.
+lint: export GOLANGCI_LINT_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rdma-preflight-lint$(CURDIR)
 lint:
 	golangci-lint run
 	go vet -tags vm ./...
