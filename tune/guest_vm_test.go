@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -255,32 +254,30 @@ func runCommand(t *testing.T, l lab) {
 	l.wantUntuned(t)
 }
 
-// killedFixes spreads its kills over the time in which a fix writes, more densely
-// at the start, where the writes are quick.
+// killedFixes aims at each check's changes in turn, a little later every time.
+// Kills at even times would nearly all fall in the waits for the link, when
+// nothing is written. -short makes one round.
 func killedFixes(t *testing.T, l lab) {
-	const kills = 20
-	const begin = `
-		rdma-preflight --fix --no-probe --allow network >/dev/null 2>/tmp/news &
-		fix=$!
-		nap() { read -rt "$1" <> <(:) || true; } # sleep(1) takes too long to start
-		until [ -e /var/lib/rdma-preflight/journal.json ]; do kill -0 $fix; nap 0.002; done
-		`
-	span, err := strconv.Atoi(l.Must(t, begin+`
-		from=${EPOCHREALTIME/./}
-		until [ -s /tmp/news ]; do kill -0 $fix; nap 0.002; done
-		echo $((${EPOCHREALTIME/./} - from)); kill -9 $fix`))
-	if err != nil {
-		t.Fatal(err)
+	const fix = "--fix --no-probe --allow network"
+	checks := checksWith(l.report(t, 0, fix+" --dry-run"), tune.Planned)
+	kills := 20
+	if testing.Short() {
+		kills = len(checks)
 	}
-	l.undo(t)
 	states := map[string]bool{}
 	for i := range kills {
-		delay := float64(span*i*i/(kills*kills)+1) / 1e6
-		states[l.Must(t, begin+fmt.Sprintf(`nap %f; kill -9 $fix; wait $fix || [ $? = 137 ]
-			grep '"setting"\|"confirmed"' /var/lib/rdma-preflight/journal.json`, delay))] = true
+		states[l.Must(t, fmt.Sprintf(`
+			journal=/var/lib/rdma-preflight/journal.json
+			rdma-preflight %s >/dev/null &
+			fix=$!
+			nap() { read -rt "$1" <> <(:) || true; } # sleep(1) takes too long to start
+			until [[ -e $journal && $(<$journal) == *'"check": "%s"'* ]]; do kill -0 $fix; nap 0.002; done
+			nap 0.%03d; kill -9 $fix
+			wait $fix && exit 1 || [ $? = 137 ]
+			grep '"setting"\|"confirmed"' $journal`, fix, checks[i%len(checks)], 1+i*i))] = true
 		l.undo(t)
 	}
-	t.Logf("%d kills over %d ms left %d different journals", kills, span/1000, len(states))
+	t.Logf("%d kills, over the changes of %d checks, left %d different journals", kills, len(checks), len(states))
 }
 
 func persist(t *testing.T, l lab) {
