@@ -254,7 +254,7 @@ func runCommand(t *testing.T, l lab) {
 	l.wantUntuned(t)
 }
 
-// killedFixes aims at each check's changes in turn, a little later every time.
+// killedFixes aims at each check's changes in turn, and a little later in each round.
 // Kills at even times would nearly all fall in the waits for the link, when
 // nothing is written. -short makes one round.
 func killedFixes(t *testing.T, l lab) {
@@ -264,20 +264,22 @@ func killedFixes(t *testing.T, l lab) {
 	if testing.Short() {
 		kills = len(checks)
 	}
-	states := map[string]bool{}
 	for i := range kills {
-		states[l.Must(t, fmt.Sprintf(`
+		check, round := checks[i%len(checks)], i/len(checks)
+		journal := l.Must(t, fmt.Sprintf(`
 			journal=/var/lib/rdma-preflight/journal.json
 			rdma-preflight %s >/dev/null &
 			fix=$!
-			nap() { read -rt "$1" <> <(:) || true; } # sleep(1) takes too long to start
-			until [[ -e $journal && $(<$journal) == *'"check": "%s"'* ]]; do kill -0 $fix; nap 0.002; done
+			exec {never}<> <(:)
+			nap() { read -rt "$1" -u $never || true; } # sleep(1) takes too long to start
+			until [[ -e $journal && $(<$journal) == *'"check": "%s"'* ]]; do kill -0 $fix; nap 0.001; done
 			nap 0.%03d; kill -9 $fix
 			wait $fix && exit 1 || [ $? = 137 ]
-			grep '"setting"\|"confirmed"' $journal`, fix, checks[i%len(checks)], 1+i*i))] = true
+			cat $journal`, fix, check, 10*round*round))
+		t.Logf("killed at %s: %d changes confirmed, %d begun", check,
+			strings.Count(journal, `"confirmed": true`), strings.Count(journal, `"confirmed": false`))
 		l.undo(t)
 	}
-	t.Logf("%d kills, over the changes of %d checks, left %d different journals", kills, len(checks), len(states))
 }
 
 func persist(t *testing.T, l lab) {
