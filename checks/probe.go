@@ -3,6 +3,7 @@ package checks
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"rdma-preflight/host"
@@ -102,10 +103,20 @@ func lowerCeiling(h *host.Facts, p host.Probe) float64 {
 	}
 	for _, pair := range h.Peer.Pairs {
 		if a, b := pair.Local, pair.Remote; a.Device == p.Device && a.Port == p.Port && !a.Software && !b.Software {
-			return min(a.CeilingGbps, b.CeilingGbps)
+			return min(reachableGbps(a), reachableGbps(b))
 		}
 	}
 	return 0
+}
+
+// reachableGbps takes off the 64b/66b encoding that FDR's 14 Gb/s a lane
+// include. A ceiling can overlook those 3%, but a gate at 90% of it cannot.
+func reachableGbps(e host.End) float64 {
+	const fdrNamed, fdrData = 14, 14.0625 * 64 / 66
+	if e.Fabric == string(InfiniBand) && e.RateGbps > 0 && math.Mod(e.RateGbps, fdrNamed) == 0 {
+		return min(e.CeilingGbps, e.RateGbps/fdrNamed*fdrData)
+	}
+	return e.CeilingGbps
 }
 
 func tooSlow(subject string, p host.Probe, expected string) Finding {

@@ -13,6 +13,7 @@ func TestProbeBandwidth(t *testing.T) {
 		remote  *host.End
 		profile *Profile
 	}
+	fdr := func(s setUp) { s.remote.Fabric, s.remote.RateGbps, s.remote.CeilingGbps = string(InfiniBand), 56, 56 }
 	for name, tc := range map[string]struct {
 		gbps   float64
 		change func(setUp)
@@ -23,6 +24,9 @@ func TestProbeBandwidth(t *testing.T) {
 		"below 90%":             {89.9, func(setUp) {}, Fail, "expected 90 Gb/s, 90% of the 100 Gb/s"},
 		"a narrower peer":       {52, func(s setUp) { s.remote.CeilingGbps = 57.6 }, Pass, "52 Gb/s"},
 		"below a narrower peer": {51, func(s setUp) { s.remote.CeilingGbps = 57.6 }, Fail, "of the 57.6 Gb/s"},
+		"FDR":                   {49.2, fdr, Pass, "49.2 Gb/s"},
+		"below FDR":             {49, fdr, Fail, "expected 49.1 Gb/s, 90% of the 54.5 Gb/s"},
+		"FDR in a narrow slot":  {26, func(s setUp) { fdr(s); s.remote.CeilingGbps = 29.3 }, Fail, "of the 29.3 Gb/s"},
 		"both ways":             {170, func(s setUp) { s.p.Directions = &host.Duplex{OutGbps: 85, InGbps: 85} }, Pass, "170 Gb/s"},
 		"one way starved":       {93, func(s setUp) { s.p.Directions = &host.Duplex{OutGbps: 92, InGbps: 1} }, Fail, "measured 1 Gb/s; expected 80 Gb/s each way"},
 		"a software peer":       {1, func(s setUp) { s.remote.Software = true }, Pass, ""},
