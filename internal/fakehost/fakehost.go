@@ -117,13 +117,6 @@ func (h *Host) processors() {
 	h.Put("proc/cpuinfo", "processor\t: 0\nmodel name\t: Made-up CPU\nflags\t\t: fpu sse2\n")
 }
 
-// Governor sets the governor of every CPU.
-func (h *Host) Governor(name string) {
-	for cpu := range 2 * h.cpusPerNode {
-		h.Put(fmt.Sprintf("sys/devices/system/cpu/cpufreq/policy%d/scaling_governor", cpu), name)
-	}
-}
-
 func (h *Host) memory() {
 	h.Put("proc/meminfo", "MemTotal: 134217728 kB\nMemFree: 120000000 kB\nMemAvailable: 125000000 kB")
 	h.PutAll("sys/kernel/mm/hugepages/hugepages-2048kB", Files{"nr_hugepages": "2048", "free_hugepages": "2048"})

@@ -89,15 +89,6 @@ func FirmwareLLDP(iface string) (on bool, err error) {
 	return on, err
 }
 
-// Statistics reads the driver's counters, as ethtool -S names them.
-func Statistics(iface string) (counters map[string]uint64, err error) {
-	err = call("reading the statistics", iface, func(e *ethtool.Ethtool) (err error) {
-		counters, err = e.Stats(iface)
-		return err
-	})
-	return counters, err
-}
-
 func bit(on bool) uint32 {
 	if on {
 		return 1
