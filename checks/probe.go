@@ -20,15 +20,11 @@ var probeBandwidth = Check{
 		"A software device has no ceiling.",
 	Changes: "Nothing.",
 	Run: func(h *host.Facts, p *Profile) []Finding {
-		var findings []Finding
-		for rest := slices.Clone(h.Probes); len(rest) > 0; {
-			first := rest[0]
-			samePort := func(p host.Probe) bool { return p.Device == first.Device && p.Port == first.Port }
-			ofPort := slices.DeleteFunc(slices.Clone(rest), func(p host.Probe) bool { return !samePort(p) })
-			findings = append(findings, judgeProbes(h, p, ofPort))
-			rest = slices.DeleteFunc(rest, samePort)
-		}
-		return orSkip(findings, "no probe was made")
+		portOf := func(probe host.Probe) string { return fmt.Sprint(probe.Device, ":", probe.Port) }
+		return orSkip(each(distinct(h.Probes, portOf), func(first host.Probe) Finding {
+			elsewhere := func(probe host.Probe) bool { return portOf(probe) != portOf(first) }
+			return judgeProbes(h, p, slices.DeleteFunc(slices.Clone(h.Probes), elsewhere))
+		}), "no probe was made")
 	},
 }
 
