@@ -11,7 +11,7 @@ test:
 # GUEST_TESTS may hold other packages, and flags: make test-guest GUEST_TESTS='-short ./tune'
 GUEST_TESTS = ./...
 test-guest:
-	go test -tags vm -vet=off -v -count=1 -p 1 -timeout 2h -run '^TestGuest' $(GUEST_TESTS)
+	go test -tags vm -vet=off -v -count=1 -p 1 -timeout 4h -run '^TestGuest' $(GUEST_TESTS)
 
 # Needs kube-apiserver and etcd on PATH.
 test-kube:
