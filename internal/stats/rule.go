@@ -231,10 +231,11 @@ func (r Rule) Doubts(older, newer Sample) bool {
 	if min(len(older.Runs), len(newer.Runs)) < MinRuns || !older.Drifts && !newer.Drifts {
 		return true
 	}
-	// A fast period of the older runs moves their median, but not the slow runs.
-	from, _ := slowThird(r.undisturbed(older.Runs))
-	to, _ := slowThird(r.undisturbed(newer.Runs))
-	return r.lossOf(from, to) > large
+	// A fast period of the older runs moves their median, but not the slow runs. More
+	// than a third must be slow for that excuse, or a few disturbed runs would hide any loss.
+	from := r.slowestFirst(older.Runs)[len(older.Runs)/3]
+	to := r.slowestFirst(newer.Runs)[len(newer.Runs)/3]
+	return r.lossOf(logOf(from), logOf(to)) > large
 }
 
 // lossOf takes logarithms, and is above zero for a loss of any kind.

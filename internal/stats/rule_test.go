@@ -199,16 +199,22 @@ func TestDoubts(t *testing.T) {
 		doubts       bool
 		runs         int
 	}{
-		"three runs of software":   {Rule{Figures: 3}, soft(100, 99, 101), soft(60, 61, 60), true, MinRuns},
-		"three noisy runs":         {Rule{}, runs(100, 50, 140), runs(60, 61, 60), true, MinRuns},
-		"a time":                   {Rule{Kind: Time}, soft(10), soft(16), true, MinRuns},
-		"one stalled run in six":   {Rule{}, runs(100, 101, 99, 100, 102, 50), runs(70, 71, 69, 70, 72, 68), true, 0},
-		"runs that overlap a bit":  {Rule{}, runs(100, 101, 99, 100, 102, 98), runs(70, 71, 69, 70, 72, 103), true, 2 * MinRuns},
-		"a small loss":             {Rule{}, soft(100), soft(85), false, 0},
-		"a gain":                   {Rule{}, soft(100), soft(160), false, 0},
-		"within the tolerance":     {Rule{Tolerance: 45}, soft(100), soft(60), false, 0},
-		"a tail":                   {Rule{Kind: Tail}, soft(10), soft(90), false, 0},
-		"a loss that is proven":    {Rule{}, steady, runs(60, 61, 60, 59, 60, 62), false, 0},
+		"three runs of software":  {Rule{Figures: 3}, soft(100, 99, 101), soft(60, 61, 60), true, MinRuns},
+		"three noisy runs":        {Rule{}, runs(100, 50, 140), runs(60, 61, 60), true, MinRuns},
+		"a time":                  {Rule{Kind: Time}, soft(10), soft(16), true, MinRuns},
+		"one stalled run in six":  {Rule{}, runs(100, 101, 99, 100, 102, 50), runs(70, 71, 69, 70, 72, 68), true, 0},
+		"runs that overlap a bit": {Rule{}, runs(100, 101, 99, 100, 102, 98), runs(70, 71, 69, 70, 72, 103), true, 2 * MinRuns},
+		"a small loss":            {Rule{}, soft(100), soft(85), false, 0},
+		"a gain":                  {Rule{}, soft(100), soft(160), false, 0},
+		"within the tolerance":    {Rule{Tolerance: 45}, soft(100), soft(60), false, 0},
+		"a tail":                  {Rule{Kind: Tail}, soft(10), soft(90), false, 0},
+		"a loss that is proven":   {Rule{}, steady, runs(60, 61, 60, 59, 60, 62), false, 0},
+		"two slow runs are no period": {
+			Rule{Figures: 4}, soft(101, 100, 92, 107, 101, 99, 106, 100, 102, 103, 65, 58), soft(71, 67, 67, 69, 69, 70, 67, 69, 69, 69, 72, 71), true, 0,
+		},
+		"nor are three of a time": {
+			Rule{Kind: Time, Figures: 4}, soft(20, 21, 32, 31, 33, 20, 19, 20, 21, 20, 20, 19), soft(30, 31, 30, 29, 30, 32, 30, 31, 29, 30, 30, 31), true, 0,
+		},
 		"a fast period has passed": {Rule{}, soft(150, 151, 149, 150, 100, 100, 101, 99, 150), soft(100, 101, 99, 100, 102, 98, 100, 101), false, 0},
 	} {
 		if got := c.rule.Doubts(c.older, c.newer); got != c.doubts {

@@ -64,12 +64,14 @@ func noiseOf(c Change, allowance float64) float64 {
 
 // undisturbed returns the runs, slowest first. It leaves out the slowest one in
 // eight, so that a run which another program disturbed does not hide a change.
-func (r Rule) undisturbed(runs []float64) []float64 {
+func (r Rule) undisturbed(runs []float64) []float64 { return r.slowestFirst(runs)[len(runs)/8:] }
+
+func (r Rule) slowestFirst(runs []float64) []float64 {
 	sorted := slices.Sorted(slices.Values(runs))
 	if r.Kind != Rate {
 		slices.Reverse(sorted)
 	}
-	return sorted[len(sorted)/8:]
+	return sorted
 }
 
 // slowThird returns the mean and standard deviation of the logarithms of the first runs.
