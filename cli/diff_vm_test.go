@@ -65,7 +65,8 @@ func BenchmarkGuestDiff(b *testing.B) {
 		n := 0
 		for i := range runs {
 			for j := range runs {
-				if i != j && strings.HasPrefix(outputOf(b, "diff", file(older, i), file(newer, j)), verdict) {
+				out, _ := outputOf(b, "diff", file(older, i), file(newer, j))
+				if i != j && strings.HasPrefix(out, verdict) {
 					n++
 				}
 			}
@@ -82,7 +83,8 @@ func BenchmarkGuestDiff(b *testing.B) {
 // BenchmarkGuestBaseline counts how often the quick plan exits 1 and 3 against
 // one baseline. An iteration is two runs with nothing changed, one beside a busy
 // program, and one after the MTU fell from 9000 to 1500, so that all kinds see
-// the same drift. With -artifacts, the reports are kept.
+// the same drift. One baseline may be lucky, so diff then takes each unchanged
+// report as the baseline of all others. With -artifacts, the reports are kept.
 func BenchmarkGuestBaseline(b *testing.B) {
 	g := guest.Boot(b)
 	var seconds []float64
@@ -109,6 +111,20 @@ func BenchmarkGuestBaseline(b *testing.B) {
 	if err := os.CopyFS(b.ArtifactDir(), os.DirFS(filepath.Join(g.Out, "reports"))); err != nil {
 		b.Fatal(err)
 	}
+	reports := func(kind string) []string {
+		files, _ := filepath.Glob(filepath.Join(g.Out, "reports", "*-"+kind+".json"))
+		return files
+	}
+	for _, kind := range []string{"unchanged", "busy", "mtu-fell"} {
+		for _, older := range reports("unchanged") {
+			for _, newer := range reports(kind) {
+				if older != newer {
+					_, exit := outputOf(b, "diff", older, newer)
+					exits[fmt.Sprintf("pairs-exit-%d-%s", exit, kind)]++
+				}
+			}
+		}
+	}
 	b.ReportMetric(0, "ns/op")
 	for kind, count := range exits {
 		b.ReportMetric(count, kind)
@@ -117,11 +133,12 @@ func BenchmarkGuestBaseline(b *testing.B) {
 	b.ReportMetric(slices.Max(seconds), "max-s")
 }
 
-func outputOf(b *testing.B, args ...string) string {
+func outputOf(b *testing.B, args ...string) (output string, exit int) {
 	var stdout, stderr strings.Builder
 	a := &app{checks: checks.Builtin(), stdout: &stdout, stderr: &stderr}
-	if status := a.main(b.Context(), args); status == 2 {
-		b.Fatalf("exit status %d: %s", status, &stderr)
+	exit = a.main(b.Context(), args)
+	if exit == 2 {
+		b.Fatalf("exit status %d: %s", exit, &stderr)
 	}
-	return stdout.String()
+	return stdout.String(), exit
 }

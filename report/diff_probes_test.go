@@ -152,10 +152,12 @@ func TestDiffCannotTellFromSingleRunsOfASoftwareDevice(t *testing.T) {
 
 func TestDiffJudgesRepeatedRuns(t *testing.T) {
 	baseline := softwareRuns(0.50, 0.52, 0.49, 0.51, 0.48, 0.53)
-	d := Compare(baseline, softwareRuns(0.40, 0.41, 0.39, 0.42, 0.38, 0.40), DefaultTolerance)
+	d := Compare(baseline, softwareRuns(0.33, 0.34, 0.32, 0.35, 0.31, 0.33), DefaultTolerance)
 	if m := d.Measurements[0]; !d.Regressed || m.CannotTell || m.OldRuns != 6 || m.NewRuns != 6 {
 		t.Errorf("got %+v", d)
 	}
+	d = Compare(baseline, softwareRuns(0.39, 0.40, 0.38, 0.41, 0.37, 0.39), DefaultTolerance)
+	mustContain(t, rendered(t, d, "text"), "CANNOT TELL", "-22.8%, but a software device varies")
 	d = Compare(baseline, softwareRuns(0.47, 0.52, 0.44, 0.45, 0.46, 0.50), DefaultTolerance)
 	mustContain(t, rendered(t, d, "text"), "NO DIFFERENCE")
 

@@ -126,6 +126,8 @@ func (d *Diff) whyUndecided() string {
 	switch {
 	case worst.OtherWork != "":
 		return moved + ", but " + worst.OtherWork + "; measure again without it"
+	case worst.RunsToDecide == 0 && worst.Software:
+		return moved + ", but a software device varies too much for any number of runs to decide; measure again on a quiet machine"
 	case worst.RunsToDecide == 0:
 		return moved + ", but the runs vary too much for any number of them to decide; find what disturbs them"
 	}

@@ -73,7 +73,7 @@ func EffectOf(before, after []float64) (Effect, *EffectSize) {
 		return "", nil
 	}
 	// A fix measures for only seconds, and acts on the result, so allow for drift on any device.
-	rule := stats.Rule{Kind: stats.Rate, Tolerance: DefaultTolerance, Figures: 1}
+	rule := stats.Rule{Kind: stats.Rate, Tolerance: DefaultTolerance, Figures: 1, BackToBack: true}
 	older := stats.Sample{Runs: before, Drifts: true}
 	newer := stats.Sample{Runs: after, Drifts: true}
 	c := rule.Compare(older, newer)

@@ -12,8 +12,10 @@ const (
 	// significance is the chance of a false alarm that all the figures of one comparison share.
 	significance = 0.01
 	// drift is the change, in percent, that may lie between two samples of a
-	// device that drifts, although the runs of neither show it.
-	drift = 5.0
+	// device that drifts, although the runs of neither show it. In a virtual machine,
+	// its speed follows the neighbours' work. In a few seconds it moves by shortDrift.
+	drift      = 20.0
+	shortDrift = 5.0
 	// tailNoise is the change, in percent, that a few interrupts make in a high percentile.
 	tailNoise = 50.0
 	// maxPercent keeps a change from almost nothing finite.
@@ -72,6 +74,8 @@ type Rule struct {
 	// Figures is how many figures are compared along with this one. The more
 	// there are, the further the unluckiest strays by chance.
 	Figures int
+	// BackToBack says that one sample was measured right after the other.
+	BackToBack bool
 }
 
 // Compare judges the change from one sample to another.

@@ -143,7 +143,11 @@ func TestRule(t *testing.T) {
 		"a disturbed run hides nothing":  {Rule{}, steady, runs(85, 86, 84, 85, 40, 87, 83, 85), Slower},
 		"nor do stalled runs":            {Rule{}, steady, runs(30, 0, 31, 0, 29, 0, 30, 32), Slower},
 		"a small, sure loss":             {Rule{Tolerance: 1}, runs(100, 100, 100, 100, 100, 100), runs(98, 98, 98, 98, 98, 98), Slower},
-		"which may be drift":             {Rule{Tolerance: 1}, soft(100, 100, 100, 100, 100, 100), soft(98, 98, 98, 98, 98, 98), Same},
+		"a fifth of an adapter's rate":   {Rule{}, steady, runs(80, 81, 79, 80, 82, 78), Slower},
+		"is drift for software":          {Rule{Figures: 4}, steady, soft(80, 81, 79, 80, 82, 78), Same},
+		"but not within seconds":         {Rule{Figures: 4, BackToBack: true}, steady, soft(80, 81, 79, 80, 82, 78), Slower},
+		"and a third is never drift":     {Rule{Figures: 4}, steady, soft(66, 67, 65, 66, 68, 64), Slower},
+		"a small loss may be drift":      {Rule{Tolerance: 1}, soft(100, 100, 100, 100, 100, 100), soft(98, 98, 98, 98, 98, 98), Same},
 	} {
 		if got := c.rule.Compare(c.older, c.newer); got.Verdict != c.want {
 			t.Errorf("%s: got %+v, want verdict %d", name, got, c.want)

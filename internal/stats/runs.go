@@ -36,8 +36,11 @@ func (r Rule) compareRuns(c Change, older, newer []float64, drifts bool) Change 
 		c.High = max(c.High, 0)
 	}
 	allowance := 0.0
-	if drifts {
-		allowance += drift * r.widening()
+	switch {
+	case drifts && r.BackToBack:
+		allowance = shortDrift * r.widening()
+	case drifts:
+		allowance = drift * r.widening()
 	}
 	if r.Kind == Tail {
 		allowance += tailNoise
