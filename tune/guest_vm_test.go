@@ -127,6 +127,7 @@ func TestGuestTuning(t *testing.T) {
 		{"pci", pciBits},
 		{"state folder", stateFolder},
 		{"two at once", twoAtOnce},
+		{"harmless signals", harmlessSignals},
 		{"run", runCommand},
 		{"kill -9", killedFixes},
 	} {
@@ -277,6 +278,21 @@ func twoAtOnce(t *testing.T, l lab) {
 		t.Errorf("which of them applied changes:\n%s", applied)
 	}
 	l.undo(t)
+}
+
+func harmlessSignals(t *testing.T, l lab) {
+	for _, signal := range []string{"URG", "WINCH"} {
+		result := l.Must(t, `
+			rdma-preflight --fix --no-probe --only memory.hugepages --format json >/tmp/fix.json &
+			while [ -d /proc/$! ]; do
+				for thread in /proc/$!/task/*; do kill -`+signal+` ${thread##*/} 2>/dev/null || true; done
+			done
+			jq -r '.changes[].result' /tmp/fix.json`)
+		if result != "applied" {
+			t.Errorf("under SIG%s, the change of huge pages is %q", signal, result)
+		}
+		l.undo(t)
+	}
 }
 
 func runCommand(t *testing.T, l lab) {

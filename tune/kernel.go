@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"rdma-preflight/host"
+	"rdma-preflight/internal/kernel/affinity"
 	"rdma-preflight/internal/kernel/dcb"
 	"rdma-preflight/internal/kernel/ethtool"
 	"rdma-preflight/internal/kernel/netconf"
@@ -144,6 +145,9 @@ func (k *kernel) writeValue(file string, check pathCheck, value string) error {
 	if err != nil {
 		return err
 	}
+	// At a signal, a pool of huge pages stops growing, and the write still succeeds (mm/hugetlb.c).
+	release := affinity.HoldSignals()
+	defer release()
 	if err := k.store(resolved, 0, []byte(value+"\n")); err != nil {
 		return fmt.Errorf("the kernel refused: %w", err)
 	}

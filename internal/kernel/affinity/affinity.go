@@ -1,4 +1,4 @@
-// Package affinity ties the calling thread to CPUs, and memory to NUMA nodes.
+// Package affinity ties the calling thread to CPUs, and memory to NUMA nodes. It also keeps signals from the thread.
 package affinity
 
 import (
@@ -73,4 +73,17 @@ func nodeMask(nodes ...int) (mask []uint64, bits uintptr) {
 		mask[n/64] |= 1 << (n % 64)
 	}
 	return mask, uintptr(64*len(mask) + 1)
+}
+
+// HoldSignals keeps the goroutine on its thread until release is called, and keeps away the signals
+// that ask nobody to stop. Go interrupts its own threads with SIGURG, and some kernel calls give up at any signal.
+func HoldSignals() (release func()) {
+	runtime.LockOSThread()
+	var held, old unix.Sigset_t
+	held.Val[0] = 1<<(unix.SIGURG-1) | 1<<(unix.SIGCHLD-1) | 1<<(unix.SIGWINCH-1)
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &held, &old) // it fails only on a bad argument
+	return func() {
+		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
+		runtime.UnlockOSThread()
+	}
 }

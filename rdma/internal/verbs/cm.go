@@ -9,7 +9,7 @@ import (
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"rdma-preflight/internal/kernel/affinity"
 )
 
 // An ID is one end of a connection, or a listener.
@@ -104,22 +104,10 @@ func (p ConnParams) toC(pinner *runtime.Pinner) *C.struct_abi_rdma_conn_param {
 	return c
 }
 
-// holdPreemption keeps SIGURG, with which Go interrupts a thread, from this one until release is called.
-func holdPreemption() (release func()) {
-	runtime.LockOSThread()
-	var held, old unix.Sigset_t
-	held.Val[0] = 1 << (unix.SIGURG - 1)
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &held, &old) // it fails only on a bad argument
-	return func() {
-		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
-		runtime.UnlockOSThread()
-	}
-}
-
 // Connect sends a request.
 func (i ID) Connect(p ConnParams) error {
 	// At a signal, Soft-iWARP drops the TCP connection that it is opening, and that can end the peer's listener.
-	release := holdPreemption()
+	release := affinity.HoldSignals()
 	defer release()
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
